@@ -1,0 +1,1 @@
+"""Recordings on the host: readers, matching, the simulator and scores."""

@@ -1,0 +1,1 @@
+"""What runs on the device: the model file, the engine and the service."""

@@ -1,0 +1,1 @@
+"""The link to a radar's firmware: records, wire formats and ports."""

@@ -1,0 +1,1 @@
+"""Learn a multiradar tracker's altitude error, and correct it."""

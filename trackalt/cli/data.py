@@ -1,0 +1,5 @@
+"""Commands for recordings."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""Commands that use a port."""
+
+import click
+
+COMMANDS: list[click.Command] = []

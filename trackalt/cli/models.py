@@ -1,0 +1,5 @@
+"""Commands that make and apply models."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,1 @@
+"""Splits, physics fits, and the Keras models with their training."""
