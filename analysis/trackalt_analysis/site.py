@@ -1,0 +1,24 @@
+"""What is known about a site besides its tracks: the truth log and where the radars stand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+TRUTH = np.dtype(
+    [("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")]
+)
+RADAR_SITE = np.dtype([("radar_id", "f8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")])
+
+
+@dataclass(frozen=True)
+class Truth:
+    """Where aircraft really were.
+
+    `points` is a TRUTH array whose `aircraft` indexes `aircraft_ids`. `datum` names what the
+    altitudes are measured from.
+    """
+
+    points: NDArray[np.void]
+    aircraft_ids: list[str]
+    datum: str = "unstated"
