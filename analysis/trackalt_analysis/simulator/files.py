@@ -1,0 +1,53 @@
+"""Write simulated recordings as the files that a site would have."""
+
+import gzip
+import math
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from trackalt_analysis.simulator.recording import Simulation, simulate
+from trackalt_analysis.simulator.scenario import Scenario
+from trackalt_bridge.atomic import replacing
+from trackalt_bridge.records import UPDATE_COLUMNS, track_ids
+
+
+def write_site(simulation: Simulation, folder: Path, prefix: str) -> list[Path]:
+    """Write the tracks, the truth log, the exact altitudes and the radars, and return their paths in that order."""
+    updates, points, radars = simulation.updates, simulation.truth.points, simulation.radars
+    ids = pa.array(track_ids(updates).tolist(), pa.string())
+    tables = {
+        f"{prefix}-tracks.csv.gz": {name: ids if name == "track_id" else updates[name] for name in UPDATE_COLUMNS},
+        f"{prefix}-truth.csv.gz": {
+            "time": points["time"],
+            "aircraft_id": np.array(simulation.truth.aircraft_ids, str)[points["aircraft"]],
+            **{name: points[name] for name in ("lat_deg", "lon_deg", "alt_m")},
+        },
+        f"{prefix}-answers.csv.gz": {"time": updates["time"], "track_id": ids, "true_alt_m": simulation.true_alt_m},
+        "radars.csv": {name: radars[name] for name in ("radar_id", "lat_deg", "lon_deg", "alt_m")},
+    }
+    return [_write(pa.table(columns), folder / name) for name, columns in tables.items()]
+
+
+def simulate_site(folder: Path, seed: int = 0, hours: float = Scenario.hours) -> list[Path]:
+    """Write `train`, and two parts a third as long from later days: `test`, and `odd`, of unusual flights only."""
+    train = Scenario(seed=seed, hours=hours)
+    days = math.ceil(hours / 24)
+    parts = {
+        "train": train,
+        "test": Scenario(seed=seed, day=days, hours=hours / 3),
+        "odd": Scenario(seed=seed, day=2 * days, hours=hours / 3, unusual_share=1.0),
+    }
+    paths = [path for prefix, part in parts.items() for path in write_site(simulate(part), folder, prefix)]
+    return list(dict.fromkeys(paths))
+
+
+def _write(table: pa.Table, path: Path) -> Path:
+    text = pa.BufferOutputStream()
+    csv.write_csv(table, text, csv.WriteOptions(quoting_style="none", quoting_header="none"))
+    with replacing(path) as file:
+        # No time stamp in the gzip header, so that one seed gives the same bytes.
+        file.write(gzip.compress(text.getvalue(), 3, mtime=0) if path.suffix == ".gz" else text.getvalue())
+    return path

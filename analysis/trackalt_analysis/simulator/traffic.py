@@ -1,0 +1,120 @@
+"""Where the simulated aircraft really are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from trackalt_analysis.simulator.scenario import Draws, Scenario
+from trackalt_bridge.records import Floats
+
+FLIGHT_LEVEL_M = 304.8
+AIRSPACE_RADIUS_M = 170_000.0
+AIRLINER_SHARE = 0.8  # of the usual traffic
+LONGEST_FLIGHT_S = 2400
+STANDARD_TURN_DEG_S = 3.0
+# An aircraft takes about this long to settle into a new rate of climb.
+PITCH_CHANGE_S = 9
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How one kind of aircraft flies. Pairs are the ends of a uniform range."""
+
+    speed_mps: tuple[float, float]
+    alt_m: tuple[float, float]
+    climb_mps: tuple[float, float]
+    hold_s: tuple[float, float]  # between changes of altitude
+    straight_s: tuple[float, float]  # between turns
+    turn_deg: tuple[float, float]
+    turn_deg_s: float
+    cross_section_dbsm: float
+    keeps_levels: bool
+
+
+AIRLINER = Kind((170, 250), (2400, 12_200), (5, 14), (200, 1500), (150, 600), (5, 45), 1.2, 13.0, True)
+LIGHT = Kind((50, 110), (900, 4600), (2, 5), (150, 900), (90, 400), (10, 90), STANDARD_TURN_DEG_S, 4.0, True)
+GLIDER = Kind((25, 42), (900, 3500), (0.7, 3), (1, 10), (60, 240), (360, 1800), 12.0, 0.0, False)
+HELICOPTER = Kind((15, 70), (400, 2000), (1, 7), (10, 120), (20, 150), (20, 200), 6.0, 5.0, False)
+SURVEY = Kind((65, 130), (1000, 6000), (3, 10), (30, 300), (120, 200), (178, 182), STANDARD_TURN_DEG_S, 7.0, False)
+UNUSUAL = (GLIDER, HELICOPTER, SURVEY)
+
+
+@dataclass(frozen=True)
+class Flight:
+    """One aircraft's path, a point a second."""
+
+    time_s: Floats  # since the recording began; negative before it
+    place_m: np.ndarray
+    alt_m: Floats
+    cross_section_dbsm: float
+    unusual: bool
+
+    def at(self, time_s: Floats) -> tuple[np.ndarray, Floats]:
+        """Place and altitude at these times."""
+        return np.interp(time_s, self.time_s, self.place_m), np.interp(time_s, self.time_s, self.alt_m)
+
+    def times(self, first_s: float, period_s: float, scenario: Scenario) -> Floats:
+        """The ticks of a clock that fall within both the flight and the recording."""
+        begin_s, end_s = max(self.time_s[0], 0.0), min(self.time_s[-1], scenario.hours * 3600)
+        return np.arange(begin_s + (first_s - begin_s) % period_s, end_s, period_s, dtype=float)
+
+
+def fly(scenario: Scenario) -> list[Flight]:
+    """The day's traffic. Some is already in the air when the recording begins."""
+    random = scenario.random(Draws.TRAFFIC)
+    flights = []
+    count = max(1, round(scenario.hours * scenario.flights_per_hour))
+    for middle_s in np.sort(random.uniform(0, scenario.hours * 3600, count)):
+        if random.random() < scenario.unusual_share:
+            kind = UNUSUAL[random.integers(len(UNUSUAL))]
+        else:
+            kind = AIRLINER if random.random() < AIRLINER_SHARE else LIGHT
+        flights.append(_flight(kind, middle_s, random))
+    return flights
+
+
+def _flight(kind: Kind, middle_s: float, random: np.random.Generator) -> Flight:
+    speed_mps = random.uniform(*kind.speed_mps)
+    seconds = int(min(2 * AIRSPACE_RADIUS_M / speed_mps, LONGEST_FLIGHT_S) * random.uniform(0.6, 1.0))
+    place_m = np.cumsum(speed_mps * np.exp(1j * _headings_rad(kind, seconds, random)))
+    middle_m = 0.65 * AIRSPACE_RADIUS_M * np.sqrt(random.random()) * np.exp(2j * np.pi * random.random())
+    return Flight(
+        time_s=middle_s + np.arange(seconds) - seconds / 2,
+        place_m=place_m - place_m[seconds // 2] + middle_m,
+        alt_m=_altitudes_m(kind, seconds, random),
+        cross_section_dbsm=kind.cross_section_dbsm + random.normal(0, 2),
+        unusual=kind in UNUSUAL,
+    )
+
+
+def _headings_rad(kind: Kind, seconds: int, random: np.random.Generator) -> Floats:
+    """Straight legs joined by turns at a steady rate."""
+    times_s, headings_deg = [0.0], [random.uniform(0, 360)]
+    while times_s[-1] < seconds:
+        turn_deg = random.uniform(*kind.turn_deg)
+        begins_s = times_s[-1] + random.uniform(*kind.straight_s)
+        times_s += [begins_s, begins_s + turn_deg / kind.turn_deg_s]
+        headings_deg += [headings_deg[-1], headings_deg[-1] + (turn_deg if random.random() < 0.5 else -turn_deg)]
+    return np.radians(np.interp(np.arange(seconds), times_s, headings_deg))
+
+
+def _altitudes_m(kind: Kind, seconds: int, random: np.random.Generator) -> Floats:
+    """Level stretches joined by climbs and descents."""
+
+    def level_m() -> float:
+        alt_m = random.uniform(*kind.alt_m)
+        return round(alt_m / FLIGHT_LEVEL_M) * FLIGHT_LEVEL_M if kind.keeps_levels else alt_m
+
+    # Begun well before the flight appears, so that it may appear in mid-climb.
+    times_s, levels_m = [-random.uniform(0, LONGEST_FLIGHT_S)], [level_m()]
+    while times_s[-1] < seconds:
+        begins_s, next_m = times_s[-1] + random.uniform(*kind.hold_s), level_m()
+        times_s += [begins_s, begins_s + abs(next_m - levels_m[-1]) / random.uniform(*kind.climb_mps)]
+        levels_m += [levels_m[-1], next_m]
+    second = np.arange(seconds)
+    alt_m = uniform_filter1d(np.interp(second, times_s, levels_m), PITCH_CHANGE_S, mode="nearest")
+    # Flight levels are surfaces of equal pressure, which lie higher in warm air and slope along the route.
+    weather = 1 + random.normal(0, 0.012) + random.normal(0, 0.002) * second / seconds
+    wander_m = random.uniform(1, 5) * np.sin(2 * np.pi * (second / random.uniform(60, 240) + random.random()))
+    return alt_m * weather + wander_m
