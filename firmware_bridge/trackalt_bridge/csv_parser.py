@@ -1,0 +1,180 @@
+"""Parse CSV lines into updates, in compiled code. `csv_reader` deals with every other kind of line."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_bridge.checksum import SUFFIX_BYTES, crc32, stated_checksum
+from trackalt_bridge.decimals import Buffer, read_number
+from trackalt_bridge.iso_time import read_iso_time
+from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.names import name_number
+from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Record, Updates
+
+# For each column of a line, its slot: where it lies in an update that is seen as a row of floats.
+Layout: TypeAlias = NDArray[np.intp]
+
+MAX_LINE_BYTES = 4096
+
+# Why `parse_lines` stopped.
+DONE, FULL, DAMAGED, OTHER_LINE = range(4)
+
+_COMMA, _QUOTE, _HASH, _SPACE, _TAB, _CR, _LF = b',"# \t\r\n'
+_BYTE_ORDER_MARK = tuple("\ufeff".encode())
+_SLOTS = {name: field[1] // 8 for name, field in (UPDATE.fields or {}).items() if name in UPDATE_COLUMNS}
+_TRACK_ID, _TIME, _PLOT_TIME, _RADAR_ID = (_SLOTS[name] for name in ("track_id", "time", "plot_time", "radar_id"))
+_NUMBER_SLOTS = tuple(slot for slot in _SLOTS.values() if slot != _TRACK_ID)
+_IGNORED = -1
+
+_name_number = compiled(name_number)
+
+
+def layout_of(columns: Sequence[str]) -> Layout:
+    """Columns that are not ours are passed over."""
+    return np.array([_SLOTS.get(name, _IGNORED) for name in columns], np.intp)
+
+
+def as_slots(updates: Updates) -> Floats:
+    """The same memory as rows of floats, in which a column is found by number."""
+    return updates.view(np.float64).reshape(len(updates), -1)
+
+
+@compiled
+def _is_blank(byte: int) -> bool:
+    return byte == _SPACE or byte == _TAB
+
+
+@compiled
+def _after_blanks(text: bytes, at: int, end: int) -> int:
+    while at < end and _is_blank(text[at]):
+        at += 1
+    return at
+
+
+@compiled
+def _trimmed(text: bytes, start: int, end: int) -> tuple[int, int]:
+    start = _after_blanks(text, start, end)
+    while end > start and _is_blank(text[end - 1]):
+        end -= 1
+    return start, end
+
+
+@compiled
+def _find_field(text: bytes, at: int, end: int) -> tuple[int, int, bool, int]:
+    """A field's start and end, whether it was in quotes, and where its comma is (-1 if the quotes are broken)."""
+    start = at = _after_blanks(text, at, end)
+    if at == end or text[at] != _QUOTE:
+        while at < end and text[at] != _COMMA:
+            at += 1
+        return start, _trimmed(text, start, at)[1], False, at
+    at += 1
+    while at < end:
+        if text[at] != _QUOTE:
+            at += 1
+        elif at + 1 < end and text[at + 1] == _QUOTE:
+            at += 2
+        else:
+            comma = _after_blanks(text, at + 1, end)
+            return start + 1, at, True, comma if comma == end or text[comma] == _COMMA else -1
+    return start, end, True, -1
+
+
+@compiled
+def _copy_id(text: bytes, at: int, end: int, quoted: bool, track_id: Buffer) -> bool:
+    length = 0
+    while at < end:
+        if length == TRACK_ID_BYTES or text[at] < _SPACE:
+            return False
+        track_id[length] = text[at]
+        length += 1
+        at += 2 if quoted and text[at] == _QUOTE else 1
+    return True
+
+
+@compiled
+def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bool]:
+    """What a whole field means in its column, and whether it means anything."""
+    start, end = _trimmed(text, start, end)
+    value, after = read_number(text, start, end)
+    if after == end:
+        return value, True
+    if slot == _RADAR_ID:
+        return _name_number(text, start, end), True
+    value = read_iso_time(text, start, end) if slot == _TIME or slot == _PLOT_TIME else math.nan
+    return value, not math.isnan(value)
+
+
+@compiled
+def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record, slots: Floats) -> bool:
+    for position in range(TRACK_ID_BYTES):
+        update.track_id[position] = 0
+    for slot in _NUMBER_SLOTS:
+        slots[slot] = math.nan
+    for slot in layout:
+        if at > end:
+            break
+        is_number = slot != _TRACK_ID and slot != _IGNORED
+        value, comma = read_number(text, at, end) if is_number else (math.nan, at)
+        if comma < end and text[comma] != _COMMA:  # anything but a bare number takes a second look
+            start, stop, quoted, comma = _find_field(text, at, end)
+            readable = True
+            if is_number:
+                value, readable = _read_value(text, start, stop, slot)
+            elif slot == _TRACK_ID:
+                readable = _copy_id(text, start, stop, quoted, update.track_id)
+            if comma < 0 or not readable:
+                return False
+        if is_number and math.isfinite(value):
+            slots[slot] = value
+        at = comma + 1
+    for position in range(at, end):  # a value past the last column is what a lost line end looks like
+        if text[position] != _COMMA and not _is_blank(text[position]):
+            return False
+    placed = abs(update.lat_deg) <= 90 and abs(update.lon_deg) <= 360
+    return placed and update.track_id[0] != 0 and not math.isnan(update.time)
+
+
+@compiled
+def _line_end(text: bytes, at: int) -> int:
+    while at < len(text):
+        byte = text[np.uintp(at)]
+        if byte <= _CR and (byte == _LF or byte == _CR):
+            break
+        at += 1
+    return at
+
+
+@entry_point
+def parse_lines(
+    text: bytes, at: int, layout: Layout, updates: Updates, slots: Floats, row: int
+) -> tuple[int, int, int, int, int]:
+    """Fill `updates` from `row` on with the whole lines from `at` on, up to the first that is not an update.
+
+    Returns why it stopped, the next row, where to go on in the text, and the start and end of the line at fault.
+    """
+    while row < len(updates):
+        start, end = at, _line_end(text, at)
+        if end == len(text):
+            return DONE, row, at, 0, 0
+        at = end + 1
+        if end - start > MAX_LINE_BYTES:
+            return DAMAGED, row, at, start, end
+        if end - start >= 3 and (text[start], text[start + 1], text[start + 2]) == _BYTE_ORDER_MARK:
+            start += 3
+        first, end = _trimmed(text, start, end)
+        if first == end:
+            continue
+        stated = stated_checksum(text, start, end)
+        if stated >= 0:
+            end -= SUFFIX_BYTES
+            if stated != crc32(text, start, end):
+                return DAMAGED, row, at, start, end
+        update: Record = updates[row]
+        if text[first] == _HASH or not _read_update(text, start, end, layout, update, slots[row]):
+            return OTHER_LINE, row, at, start, end
+        update.checked = stated >= 0
+        row += 1
+    return FULL, row, at, 0, 0

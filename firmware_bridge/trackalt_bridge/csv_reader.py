@@ -1,0 +1,129 @@
+"""Read the CSV line protocol, with no I/O: bytes in, updates and resets out."""
+
+import csv
+import logging
+import re
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from trackalt_bridge.csv_parser import DONE, FULL, MAX_LINE_BYTES, OTHER_LINE, as_slots, layout_of, parse_lines
+from trackalt_bridge.records import (
+    ANSWER,
+    ANSWER_NUMBERS,
+    REQUIRED_COLUMNS,
+    UPDATE,
+    UPDATE_COLUMNS,
+    Answers,
+    Status,
+    Updates,
+    track_ids,
+)
+from trackalt_bridge.wire import Reset
+
+log = logging.getLogger("trackalt")
+
+_BLOCK_ROWS = 4096
+_DEFAULT_LAYOUT = layout_of(UPDATE_COLUMNS)
+# A name does not start like a number, which tells a header from one that ran into an update.
+_COLUMN_NAME = re.compile(r"([^\d+.-].*)?")
+_CHECKED_LINE = re.compile(rb"(.*)\*([0-9a-fA-F]{8})")
+
+
+class Decoder:
+    """Holds at most one unfinished line. A line that cannot be read is counted in `unreadable` and skipped."""
+
+    def __init__(self) -> None:
+        self.unreadable = 0
+        self._layout = _DEFAULT_LAYOUT
+        self._ignored_columns: list[str] = []
+        self._unfinished = b""
+        self._start_block()
+
+    def feed(self, data: bytes) -> Iterator[Updates | Reset]:
+        """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
+        text, at, outcome = self._unfinished + data, 0, FULL
+        first = self._row
+        while outcome != DONE:
+            outcome, self._row, at, start, end = parse_lines(
+                text, at, self._layout, self._block, self._slots, self._row
+            )
+            reset = False
+            if outcome == OTHER_LINE:
+                reset = self._take_other_line(text[start:end].strip())
+            elif outcome != DONE and outcome != FULL:
+                self.unreadable += 1
+                continue
+            if self._row > first and (reset or outcome != OTHER_LINE):
+                yield self._block[first : self._row]
+                first = self._row
+            if reset:
+                yield Reset()
+            if outcome == FULL:
+                self._start_block()
+                first = 0
+        # One byte too many is enough to refuse an overlong line when its end comes.
+        self._unfinished = text[at : at + MAX_LINE_BYTES + 1]
+
+    def finish(self) -> Iterator[Updates | Reset]:
+        """At the end of input: a last line needs no line end."""
+        return self.feed(b"\n")
+
+    def _start_block(self) -> None:
+        # Updates are handed out as successive slices of a block, so none is copied and none is overwritten.
+        self._block = np.zeros(_BLOCK_ROWS, UPDATE)
+        self._slots = as_slots(self._block)
+        self._row = 0
+
+    def _take_other_line(self, line: bytes) -> bool:
+        """Act on a line that is not an update. Returns whether it was a reset."""
+        if line == b"#reset":
+            self._layout = _DEFAULT_LAYOUT
+            return True
+        if line.startswith(b"#"):
+            return False
+        columns = _header_columns(line)
+        if not columns:
+            self.unreadable += 1
+            return False
+        self._layout = layout_of(columns)
+        ignored = [name for name in columns if name and name not in UPDATE_COLUMNS]
+        if ignored and ignored != self._ignored_columns:
+            log.warning("Ignoring the header's columns %s. Ours are %s.", ", ".join(ignored), ", ".join(UPDATE_COLUMNS))
+        self._ignored_columns = ignored
+        return False
+
+
+def _fields(line: bytes) -> list[str]:
+    return next(csv.reader([line.decode(errors="surrogateescape")], skipinitialspace=True))
+
+
+def _header_columns(line: bytes) -> list[str]:
+    """The names in a header, or none if the line is not beyond doubt a header."""
+    if b"track_id" not in line.lower():
+        return []
+    names = [name.strip().lower() for name in _fields(line)]
+    whole = all(names.count(name) == 1 for name in {*REQUIRED_COLUMNS, *(set(names) & set(UPDATE_COLUMNS))})
+    return names if whole and all(name.isprintable() and _COLUMN_NAME.fullmatch(name) for name in names) else []
+
+
+def decode_answer(line: bytes) -> Answers | None:
+    """An array of one answer, with its id as the device wrote it, or None if the line is damaged or no answer."""
+    line = line.strip()
+    answer = np.zeros(1, ANSWER)
+    if checked := _CHECKED_LINE.fullmatch(line):
+        line = checked[1]
+        if zlib.crc32(line) != int(checked[2], 16):
+            return None
+        answer["checked"] = True
+    try:
+        time, track_id, *numbers, status = _fields(line)
+        answer["time"] = float(time)
+        for name, number in zip(ANSWER_NUMBERS, numbers, strict=True):
+            answer[name] = float(number or "nan")
+        answer["status"] = Status[status.upper()]
+    except (ValueError, KeyError, csv.Error):
+        return None
+    track_ids(answer)[0] = track_id.encode(errors="surrogateescape")
+    return answer
