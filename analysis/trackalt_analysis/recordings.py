@@ -30,6 +30,10 @@ KNOWN_COLUMNS = frozenset((*UPDATE_COLUMNS, *TRUTH_COLUMNS, *RADAR_COLUMNS))
 MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
 # As seconds this is the year 5138; as milliseconds, 1973.
 MAX_TIME_S = 1e11
+# The years 2000 to 2099, as a spreadsheet counts days.
+SPREADSHEET_DAYS = (36_526, 73_051)
+# No tracker or log reports one target 1,000 times a second. As days, this is 86 s.
+MIN_REPORT_INTERVAL_S = 0.001
 
 
 def stream_tracks(path: Path, tally: Tally | None = None) -> Iterator[Updates]:
@@ -46,7 +50,7 @@ def stream_tracks(path: Path, tally: Tally | None = None) -> Iterator[Updates]:
 
 def read_tracks(paths: Iterable[Path], tally: Tally | None = None) -> Updates:
     """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
-    return _by_time(_as_bytes_joined((chunk for path in paths for chunk in stream_tracks(path, tally)), UPDATE))
+    return _by_time(_gathered((chunk for path in paths for chunk in stream_tracks(path, tally)), UPDATE))
 
 
 def read_truth(paths: Iterable[Path], tally: Tally | None = None) -> Truth:
@@ -57,6 +61,7 @@ def read_truth(paths: Iterable[Path], tally: Tally | None = None) -> Truth:
         points = _filled(np.zeros(len(rows), TRUTH), rows)
         numbers, indices = rows.labels("aircraft_id", lambda id: numbering.setdefault(id, len(numbering)) if id else -1)
         points["aircraft"] = np.array(numbers)[indices]
+        _refuse_day_numbers(rows.path, points["time"], indices)
         return points
 
     chunks = []
@@ -114,6 +119,7 @@ def _updates(rows: Rows) -> Updates:
     updates = _filled(np.zeros(len(rows), UPDATE), rows)
     ids, indices = rows.labels("track_id", _track_id)
     track_ids(updates)[:] = np.array(ids, f"S{TRACK_ID_BYTES}")[indices]
+    _refuse_day_numbers(rows.path, updates["time"], indices)
     return updates
 
 
@@ -136,6 +142,19 @@ def _filled(records: Records, rows: Rows) -> Records:
         else:
             records[name] = rows.times(name) if name.endswith("time") else rows.numbers(name)
     return records
+
+
+def _refuse_day_numbers(path: Path, time: NDArray[np.float64], target: NDArray[np.int32]) -> None:
+    """A spreadsheet's dates look like seconds of the day, except that each target then reports impossibly often."""
+    if SPREADSHEET_DAYS[0] < np.fmin.reduce(time) and np.fmax.reduce(time) < SPREADSHEET_DAYS[1]:
+        order = np.lexsort((time, target))
+        steps = np.diff(time[order])
+        steps = steps[(np.diff(target[order]) == 0) & (steps > 0)]
+        if len(steps) and np.median(steps) < MIN_REPORT_INTERVAL_S:
+            raise InputError(
+                f"{path}: times such as {time[order[0]]} look like a spreadsheet's day numbers. "
+                "Give Unix seconds or ISO 8601."
+            )
 
 
 def _blank_placeholders(alt_m: NDArray[np.float64]) -> None:
@@ -163,10 +182,12 @@ def _finish(path: Path, counts: Tally, tally: Tally | None) -> None:
     counts.report(path)
 
 
-def _as_bytes_joined(chunks: Iterable[Records], dtype: np.dtype) -> Records:
-    # NumPy copies plain bytes several times faster than it copies records, field by field.
-    plain = np.dtype((np.void, dtype.itemsize))
-    return joined((chunk.view(plain) for chunk in chunks), plain).view(dtype)
+def _gathered(chunks: Iterable[Records], dtype: np.dtype) -> Records:
+    # Growing one buffer takes half the memory of keeping the chunks and then joining them.
+    buffer = bytearray()
+    for chunk in chunks:
+        buffer += chunk.view(np.uint8).data
+    return np.frombuffer(buffer, dtype)
 
 
 def _by_time(records: Records) -> Records:

@@ -1,11 +1,9 @@
 """Open a delimited text table, find its header, and parse it block by block."""
 
 import csv
-import gzip
 import io
 import logging
 import re
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trackalt_analysis.cells import ABSENT, Rows
+from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
 
@@ -31,23 +30,8 @@ DELIMITERS = ",;\t|"
 WRONG_WIDTH = "more or fewer fields than the header"
 CUT_SHORT = "last row may be cut short (end it with a line break if it is whole)"
 
-_GZIP_MAGIC = b"\x1f\x8b"
 # Three digits after a comma could be thousands, so they prove nothing.
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-    """A file's content, unpacked if it is gzipped. `peek` shows its format without using it up."""
-    try:
-        file = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    with file:
-        try:
-            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path}: the gzip data is cut short or damaged ({error}). Copy it again.") from None
 
 
 @contextmanager
@@ -115,7 +99,7 @@ class Table:
             raise InputError(f"{self.path} has a header but no rows. Record or export it again.")
 
     def _read_head(self) -> list[str]:
-        head = []
+        head: list[str] = []
         while len(head) < HEAD_LINES and (line := self._read_line()):
             head.append(line)
             # Zero bytes further down are what a power cut leaves: they cost their own row only.

@@ -1,5 +1,51 @@
 """Commands for recordings."""
 
+import shlex
+from pathlib import Path
+
 import click
 
-COMMANDS: list[click.Command] = []
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def inspect(file: Path, as_json: bool) -> None:
+    """Say what a recording, a truth log, a radar file or a model holds."""
+    import msgspec
+
+    from trackalt_analysis.formats import is_model
+
+    if is_model(file):
+        from trackalt_edge.model_file import load_model
+
+        manifest = load_model(file).manifest
+        click.echo(msgspec.json.encode(manifest) if as_json else manifest.describe())
+    else:
+        from trackalt_analysis.inspection import inspect_file
+
+        inspection = inspect_file(file)
+        click.echo(msgspec.json.encode(inspection) if as_json else inspection.describe())
+
+
+@click.command()
+@click.option(
+    "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write to."
+)
+@click.option("--seed", default=0, type=click.IntRange(min=0), help="The same seed gives the same files.")
+@click.option("--hours", default=6.0, type=click.FloatRange(0, 240, min_open=True), help="Hours of traffic.")
+def simulate(output: Path, seed: int, hours: float) -> None:
+    """Make up a site: radars, tracks and a truth log."""
+    from trackalt_analysis.simulator import simulate_site
+
+    paths = simulate_site(output, seed, hours)
+    for path in paths:
+        click.echo(path)
+    tracks, truth, radars = (
+        str(next(path for path in paths if path.name.startswith(stem)))
+        for stem in ("train-tracks", "train-truth", "radars")
+    )
+    train = ["trackalt", "train", tracks, "--truth", truth, "--radars", radars, "-o", str(output / "run")]
+    click.echo(f"Next: {shlex.join(train)}", err=True)
+
+
+COMMANDS: list[click.Command] = [inspect, simulate]
