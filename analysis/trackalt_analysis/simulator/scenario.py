@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trackalt_analysis.flight_paths import EARTH_RADIUS_M
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats
 
-EARTH_RADIUS_M = 6_371_000.0
 # 2026-03-01 22:00 UTC, so that a recording of a few hours crosses midnight.
 FIRST_START = 1_772_402_400.0
 

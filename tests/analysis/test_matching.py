@@ -1,0 +1,170 @@
+"""Matching tracks to truth."""
+
+import numpy as np
+import pytest
+
+from trackalt_analysis.matching import Dropped, match, track_numbers
+from trackalt_analysis.simulator import Scenario, simulate
+from trackalt_analysis.site import TRUTH, Truth
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.records import blank_updates, track_ids
+
+START = 1_700_000_000.0
+DEG_PER_M = 1 / 111_195
+LOGGED = np.arange(0.0, 601.0, 4.0)
+SEEN = np.arange(1.0, 600.0, 3.0)
+
+
+def aircraft(number=0, time=LOGGED, north_m=0.0, alt_m=1000.0, speed_mps=100.0):
+    """Eastbound along the equator."""
+    points = np.zeros(len(time), TRUTH)
+    points["time"], points["aircraft"], points["alt_m"] = START + time, number, alt_m
+    points["lat_deg"], points["lon_deg"] = north_m * DEG_PER_M, speed_mps * time * DEG_PER_M
+    return points
+
+
+def track(name="a", time=SEEN, north_m=0.0, speed_mps=100.0, sigma_m=60.0):
+    noise_m = np.random.default_rng(list(name.encode())).normal(0, sigma_m, (2, len(time)))
+    updates = blank_updates(len(time))
+    track_ids(updates)[:] = name
+    updates["time"], updates["alt_m"] = START + time, 900.0
+    updates["lat_deg"], updates["lon_deg"] = (noise_m + np.broadcast_arrays(north_m, speed_mps * time)) * DEG_PER_M
+    return updates
+
+
+def log(*flights):
+    return Truth(np.concatenate(flights), [str(number) for number in range(len(flights))])
+
+
+def feed(*tracks):
+    updates = np.concatenate(tracks)
+    return updates[np.argsort(updates["time"], kind="stable")]
+
+
+@pytest.mark.parametrize("centre", [(61.5, 23.8), (-40.0, 179.9)])
+def test_simulated_site_is_matched_to_the_right_flights(centre):
+    site = simulate(Scenario(hours=1, flights_per_hour=80, unusual_share=0.4, centre=centre))
+    found = match(site.updates, site.truth)
+    kept = found.flight >= 0
+    assert kept.mean() > 0.78
+    assert np.abs(found.true_alt_m - site.true_alt_m)[kept].max() < 30
+    assert len(set(zip(found.flight[kept], site.flight[kept], strict=True))) == found.flights
+    assert list(dict.fromkeys(found.flight[kept])) == list(range(found.flights))
+    assert found.matched + sum(found.dropped.values()) == len(site.updates)
+    assert f"{found.matched:,} of {len(site.updates):,}" in found.summary()
+
+
+@pytest.mark.parametrize("sigma_m", [0, 3, 30, 100, 600])
+def test_gate_follows_the_trackers_error(sigma_m):
+    found = match(track(sigma_m=sigma_m), log(aircraft()))
+    assert found.matched == len(SEEN)
+    assert found.gate_m < 50 + 8 * sigma_m
+
+
+def test_altitude_does_not_choose_the_aircraft():
+    found = match(track(), log(aircraft(0, alt_m=9000.0), aircraft(1, north_m=1500.0, alt_m=900.0)))
+    assert found.true_alt_m == pytest.approx(9000)
+
+
+def test_drone_is_found_among_ten_times_as_many_birds():
+    random = np.random.default_rng(0)
+    birds = [
+        track(f"bird{i}", random.uniform(0, 595) + np.arange(3.0), random.uniform(-900, 900), random.uniform(-2, 6), 10)
+        for i in range(700)
+    ]
+    updates = feed(track("drone", speed_mps=2, sigma_m=12), *birds)
+    found = match(updates, log(aircraft(speed_mps=2)))
+    drone = track_ids(updates) == b"drone"
+    assert (found.flight[drone] == 0).mean() > 0.9
+    assert (found.flight[~drone] == 0).sum() < 10
+
+
+def test_track_that_changes_target_keeps_the_right_part_of_each():
+    updates = track(north_m=np.where(SEEN < 300, 0.0, 2000.0))
+    found = match(updates, log(aircraft(0), aircraft(1, north_m=2000.0, alt_m=5000.0)))
+    kept = found.flight >= 0
+    assert kept.mean() > 0.9
+    assert found.true_alt_m[kept] == pytest.approx(np.where(SEEN < 300, 1000, 5000)[kept])
+
+
+def test_stretch_with_two_aircraft_equally_close_is_dropped():
+    found = match(track(), log(aircraft(0), aircraft(1, LOGGED[LOGGED > 300], 30.0, 1300.0)))
+    assert (found.flight[SEEN < 300] == 0).all() and (found.flight[SEEN > 305] == -1).all()
+    assert found.dropped[Dropped.TWO_AIRCRAFT] > 90
+
+
+def test_two_tracks_equally_close_to_one_aircraft_are_dropped():
+    updates = feed(track("a"), track("b", SEEN[SEEN > 300] + 1, 20.0))
+    found = match(updates, log(aircraft()))
+    assert (found.flight[updates["time"] < START + 300] == 0).all()
+    assert found.dropped[Dropped.TWO_TRACKS] > 190
+
+
+def test_unlogged_aircraft_that_crosses_a_flight_is_not_matched():
+    updates = feed(track("a", SEEN[SEEN < 200]), track("b", north_m=10 * (SEEN - 400)))
+    found = match(updates, log(aircraft()))
+    assert (found.flight[track_ids(updates) == b"b"] == -1).all()
+    assert found.dropped[Dropped.PASSING] > 0
+
+
+@pytest.mark.parametrize("rows", [[0], [70], [70, 71], [150]])
+def test_spikes_in_a_climb_are_dropped(rows):
+    points = aircraft(alt_m=1000 + 15 * LOGGED)
+    points["alt_m"][rows] += 120
+    found = match(track(), log(points))
+    assert found.truth_spikes == len(rows)
+    assert np.nanmax(np.abs(found.true_alt_m - (1000 + 15 * SEEN))) < 0.1
+
+
+def test_hard_manoeuvres_are_kept_and_interpolated_closely():
+    found = match(track(), log(aircraft(alt_m=2000 + 300 * np.sin(LOGGED / 10))))
+    assert found.truth_spikes == 0
+    assert np.abs(found.true_alt_m - 2000 - 300 * np.sin(SEEN / 10))[2:-2].max() < 1
+
+
+def test_long_gap_in_the_truth_is_not_bridged():
+    found = match(track(), log(aircraft(time=LOGGED[(LOGGED <= 200) | (LOGGED >= 260)])))
+    assert (np.isnan(found.true_alt_m) == ((SEEN > 200) & (SEEN < 260))).all()
+    assert found.flights == 1
+
+
+def test_one_aircraft_twice_is_two_flights():
+    time = np.concatenate([LOGGED, LOGGED + 5000])
+    assert match(track(time=np.concatenate([SEEN, SEEN + 5000])), log(aircraft(time=time))).flights == 2
+
+
+def test_shuffled_and_repeated_truth_gives_the_same_result():
+    points = aircraft(alt_m=1000 + LOGGED)
+    untidy = np.random.default_rng(0).permutation(np.concatenate([points, points]))
+    assert (match(track(), log(untidy)).true_alt_m == match(track(), log(points)).true_alt_m).all()
+
+
+def test_known_clock_offset_is_applied():
+    points = aircraft(alt_m=1000 + 10 * LOGGED)
+    points["time"] += 7
+    assert match(track(), log(points), truth_ahead_s=7).true_alt_m == pytest.approx(1000 + 10 * SEEN)
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"),
+    [
+        (aircraft(time=LOGGED + 7200), "2023-11-14T22:13:21Z.*do not overlap"),
+        (aircraft(north_m=300_000.0), "300.0 km.*latitude 2.70°"),
+        (aircraft(time=LOGGED[::30] + 0.5), "a point at least every"),
+        (aircraft(alt_m=np.nan), "no point"),
+        (np.concatenate([aircraft(0), aircraft(1)]), "two aircraft"),
+    ],
+)
+def test_truth_that_matches_nothing_is_refused_with_the_cause(points, cause):
+    with pytest.raises(InputError, match=cause):
+        match(track(), log(points))
+
+
+def test_no_updates_are_refused():
+    with pytest.raises(InputError, match="no track updates"):
+        match(blank_updates(0), log(aircraft()))
+
+
+def test_reused_track_id_gets_a_new_number():
+    updates = feed(track("a", np.array([0.0, 60.0, 121.0])), track("b", np.array([1.0, 61.0])))
+    assert list(track_numbers(updates)) == [0, 1, 0, 1, 2]
