@@ -11,7 +11,7 @@ from trackalt_bridge.checksum import SUFFIX_BYTES, crc32, stated_checksum
 from trackalt_bridge.decimals import Buffer, read_number
 from trackalt_bridge.iso_time import read_iso_time
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.names import name_number
+from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, name_number
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Record, Updates
 
 # For each column of a line, its slot: where it lies in an update that is seen as a row of floats.
@@ -28,6 +28,9 @@ _SLOTS = {name: field[1] // 8 for name, field in (UPDATE.fields or {}).items() i
 _TRACK_ID, _TIME, _PLOT_TIME, _RADAR_ID = (_SLOTS[name] for name in ("track_id", "time", "plot_time", "radar_id"))
 _NUMBER_SLOTS = tuple(slot for slot in _SLOTS.values() if slot != _TRACK_ID)
 _IGNORED = -1
+_NO_VALUE_WORDS = [*ABSENT, *(sign + word for sign in ("", "-") for word in ("inf", "Inf", "INF", "Infinity"))]
+_NO_VALUE = np.array(_NO_VALUE_WORDS, "S").view(np.uint8).reshape(len(_NO_VALUE_WORDS), -1)
+_NO_VALUE_LENGTHS = np.array([len(word) for word in _NO_VALUE_WORDS])
 
 _name_number = compiled(name_number)
 
@@ -44,7 +47,7 @@ def as_slots(updates: Updates) -> Floats:
 
 @compiled
 def _is_blank(byte: int) -> bool:
-    return byte == _SPACE or byte == _TAB
+    return byte in (_SPACE, _TAB)
 
 
 @compiled
@@ -95,6 +98,17 @@ def _copy_id(text: bytes, at: int, end: int, quoted: bool, track_id: Buffer) -> 
 
 
 @compiled
+def _says_no_value(text: bytes, start: int, end: int) -> bool:
+    for word in range(len(_NO_VALUE)):
+        same = _NO_VALUE_LENGTHS[word] == end - start
+        for position in range(start, end):
+            same = same and text[position] == _NO_VALUE[word, position - start]
+        if same:
+            return True
+    return False
+
+
+@compiled
 def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bool]:
     """What a whole field means in its column, and whether it means anything."""
     start, end = _trimmed(text, start, end)
@@ -103,8 +117,13 @@ def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bo
         return value, True
     if slot == _RADAR_ID:
         return _name_number(text, start, end), True
-    value = read_iso_time(text, start, end) if slot == _TIME or slot == _PLOT_TIME else math.nan
-    return value, not math.isnan(value)
+    value = read_iso_time(text, start, end) if slot in (_TIME, _PLOT_TIME) else math.nan
+    return value, not math.isnan(value) or _says_no_value(text, start, end)
+
+
+@compiled
+def _unless_placeholder(alt_m: float) -> float:
+    return alt_m if MIN_ALT_M <= alt_m <= MAX_ALT_M else math.nan
 
 
 @compiled
@@ -133,15 +152,16 @@ def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record,
     for position in range(at, end):  # a value past the last column is what a lost line end looks like
         if text[position] != _COMMA and not _is_blank(text[position]):
             return False
-    placed = abs(update.lat_deg) <= 90 and abs(update.lon_deg) <= 360
-    return placed and update.track_id[0] != 0 and not math.isnan(update.time)
+    update.alt_m, update.plot_alt_m = _unless_placeholder(update.alt_m), _unless_placeholder(update.plot_alt_m)
+    placed = abs(update.lat_deg) <= 90 and -180 <= update.lon_deg <= 360
+    return placed and update.track_id[0] != 0 and 0 <= update.time <= MAX_TIME_S
 
 
 @compiled
 def _line_end(text: bytes, at: int) -> int:
     while at < len(text):
         byte = text[np.uintp(at)]
-        if byte <= _CR and (byte == _LF or byte == _CR):
+        if byte <= _CR and byte in (_LF, _CR):
             break
         at += 1
     return at

@@ -39,6 +39,7 @@ class Decoder:
         self._layout = _DEFAULT_LAYOUT
         self._ignored_columns: list[str] = []
         self._unfinished = b""
+        self._row = 0
         self._start_block()
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
@@ -62,7 +63,7 @@ class Decoder:
                 yield Reset()
             if outcome == FULL:
                 self._start_block()
-                first = 0
+                first = self._row = 0
         # One byte too many is enough to refuse an overlong line when its end comes.
         self._unfinished = text[at : at + MAX_LINE_BYTES + 1]
 
@@ -74,7 +75,6 @@ class Decoder:
         # Updates are handed out as successive slices of a block, so none is copied and none is overwritten.
         self._block = np.zeros(_BLOCK_ROWS, UPDATE)
         self._slots = as_slots(self._block)
-        self._row = 0
 
     def _take_other_line(self, line: bytes) -> bool:
         """Act on a line that is not an update. Returns whether it was a reset."""

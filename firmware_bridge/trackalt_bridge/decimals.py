@@ -25,10 +25,10 @@ _EXACT_INTEGERS = 2**53
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _INT64_DIGITS = 18
 
-_python_repr = types.ExternalFunction(
+_python_repr: Any = types.ExternalFunction(
     "PyOS_double_to_string", types.CPointer(types.uint8)(types.float64, types.char, types.intc, types.intc, types.intp)
 )
-_python_free = types.ExternalFunction("PyMem_Free", types.void(types.CPointer(types.uint8)))
+_python_free: Any = types.ExternalFunction("PyMem_Free", types.void(types.CPointer(types.uint8)))
 
 
 @intrinsic

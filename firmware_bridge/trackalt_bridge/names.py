@@ -1,7 +1,14 @@
-"""Turn a radar's name into the number that records carry."""
+"""What a field means, in a file and on a line alike: a radar's name, and the values that stand for none."""
 
 import math
 import re
+
+# How programs and spreadsheets write "no value" in a column of numbers. An id is never one of these.
+ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
+# Beyond these an altitude is a placeholder, such as -9999 or 99999.
+MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
+# As seconds this is the year 5138; as milliseconds, 1973.
+MAX_TIME_S = 1e11
 
 # Numbers below this are left to radars that have one: ASTERIX's SAC and SIC fill 16 bits.
 FIRST_NAME_NUMBER = 2**16

@@ -1,5 +1,85 @@
 """Commands that use a port."""
 
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
 import click
 
-COMMANDS: list[click.Command] = []
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def line_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The settings that every command with a port takes: `format_name`, and the fields of `LineSettings`."""
+    options = [
+        click.option(
+            "--format", "format_name", type=click.Choice(["csv"]), default="csv", help="What the line carries."
+        ),
+        click.option("--baud", type=click.IntRange(min=1), default=115200, metavar="RATE", help="Bits per second."),
+        click.option("--parity", type=click.Choice(["none", "even", "odd"], case_sensitive=False), default="none"),
+        click.option("--stop-bits", type=click.Choice([1, 2]), default=1),
+        click.option(
+            "--out-baud", type=click.IntRange(min=1), metavar="RATE", help="For a second port, if it differs."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("model", type=_FILE)
+@click.option("--in", "in_name", required=True, metavar="PORT", help="A serial device, or - for standard input.")
+@click.option("--out", "out_name", default="-", metavar="PORT", help="Where answers go. It may be the same as --in.")
+@line_options
+def run(model: Path, in_name: str, out_name: str, format_name: str, **settings: Any) -> None:
+    """Answer track updates as they arrive on a port.
+
+    Runs until the input ends, Ctrl-C or SIGTERM. Lines that start with # report its status.
+    """
+    from trackalt_bridge.ports import LineSettings, open_ports
+    from trackalt_edge.stopping import StopRequest
+
+    with StopRequest() as stop, open_ports(in_name, out_name, LineSettings(**settings)) as (source, sink):
+        # These take a second to load, which a wrong port should not have to wait for.
+        from trackalt_bridge.formats import FORMATS
+        from trackalt_edge.service import Service
+
+        Service(model, source, sink, FORMATS[format_name]).serve(stop)
+
+
+@click.command()
+@click.argument("model", type=_FILE)
+@click.argument("tracks", type=_FILE)
+@click.option("--port", metavar="PORT", help="The device's serial port. Without it, tests a `run` on this machine.")
+@line_options
+@click.option(
+    "--timeout",
+    "timeout_s",
+    type=click.FloatRange(min=0, min_open=True),
+    default=10.0,
+    metavar="SECONDS",
+    help="How long the device may be silent.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def harness(
+    model: Path, tracks: Path, port: str | None, format_name: str, timeout_s: float, as_json: bool, **settings: Any
+) -> None:
+    """Replay a recording to a device, and check every answer.
+
+    Resets the device first. Exits with status 1 if an answer is missing, damaged or unlike this machine's.
+    """
+    import msgspec
+
+    from trackalt_bridge.ports import LineSettings
+    from trackalt_hardware.harness import run_harness
+
+    report = run_harness(model, tracks, port, LineSettings(**settings), format_name, timeout_s)
+    click.echo(msgspec.json.encode(report) if as_json else report.summary())
+    if not report.passed:
+        if as_json:
+            click.echo("\n".join(report.failures), err=True)
+        raise SystemExit(1)
+
+
+COMMANDS: list[click.Command] = [run, harness]

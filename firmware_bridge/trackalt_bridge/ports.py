@@ -1,0 +1,166 @@
+"""Open serial ports and the standard streams, and move bytes through them without waiting."""
+
+import errno
+import os
+import select
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import serial
+
+from trackalt_bridge.errors import InputError
+
+STANDARD_STREAM = "-"
+
+_PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
+_MISSING = "there is no such port. Check the cable, and list the ports with `python -m serial.tools.list_ports`"
+_IN_USE = "another program has it open. Find it with `fuser -v`, and stop it"
+_CURES = {
+    errno.ENOENT: _MISSING,
+    errno.ENODEV: _MISSING,
+    errno.ENXIO: _MISSING,
+    errno.EACCES: "permission denied. Join the port's group (`sudo usermod -aG dialout $USER`) and log in again",
+    errno.EBUSY: _IN_USE,
+    errno.EAGAIN: _IN_USE,
+}
+# Linux hands over a terminal's input in pieces of at most this.
+_TERMINAL_READ_BYTES = 4095
+
+
+@dataclass(frozen=True)
+class LineSettings:
+    """How a serial line is set up. There are always 8 data bits, and no flow control."""
+
+    baud: int = 115200
+    parity: str = "none"
+    stop_bits: int = 1
+    out_baud: int | None = None
+
+
+class PortLost(InputError):
+    """A port went away while it was open."""
+
+
+class Port(Protocol):
+    """Somewhere to read or write. Wait for it with `poll`."""
+
+    name: str
+    # Whether the far end waits for us, as a file or a pipe does. A line carries on regardless.
+    patient: bool
+
+    def fileno(self) -> int: ...
+
+    def read(self, limit: int) -> bytes | None:
+        """What is waiting, once `poll` has said that something is. None at the end of input."""
+
+    def write(self, data: bytes) -> int:
+        """Write what fits now, and return how many bytes that was."""
+
+
+class SerialPort:
+    """pyserial opens and configures it. Its own reads are slow and its writes can block, so we use the descriptor."""
+
+    patient = False
+
+    def __init__(self, name: str, baud: int, settings: LineSettings) -> None:
+        if os.name != "posix":
+            raise InputError("Serial ports need Linux. On this system, use `trackalt correct` on a recording.")
+        import termios
+
+        self.name = name
+        try:
+            self._serial = serial.Serial(
+                name, baud, parity=_PARITIES[settings.parity], stopbits=settings.stop_bits, exclusive=True
+            )
+        except serial.SerialException as error:
+            other = f"it is not a working serial port ({error}). Name one, or give `-` and redirect a file or pipe"
+            raise InputError(f"Cannot open {name}: {_CURES.get(error.errno or 0, other)}.") from error
+        except (ValueError, OverflowError, termios.error) as error:
+            raise InputError(f"{name} refuses these settings ({error}). Check --baud and --parity.") from error
+        self._descriptor: int = self._serial.fileno()
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def read(self, limit: int) -> bytes:
+        try:
+            data = piece = os.read(self._descriptor, limit)
+            while len(piece) >= _TERMINAL_READ_BYTES and len(data) < limit:
+                piece = os.read(self._descriptor, limit - len(data))
+                data += piece
+        except BlockingIOError:
+            return b""
+        except OSError as error:
+            raise self._lost() from error
+        if not data and _ready(self._descriptor, select.POLLHUP):
+            raise self._lost()
+        return data
+
+    def write(self, data: bytes) -> int:
+        try:
+            return os.write(self._descriptor, data)
+        except BlockingIOError:
+            return 0
+        except OSError as error:
+            raise self._lost() from error
+
+    def close(self) -> None:
+        self._serial.close()
+
+    def _lost(self) -> PortLost:
+        return PortLost(f"{self.name} has gone: it was unplugged, or its far end was closed. Reconnect it and restart.")
+
+
+class StandardStream:
+    """Standard input or output. Other processes may share it, so it is never made non-blocking."""
+
+    patient = True
+
+    def __init__(self, descriptor: int) -> None:
+        self.name = "standard output" if descriptor else "standard input"
+        self._descriptor = descriptor
+        self._is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def read(self, limit: int) -> bytes | None:
+        return os.read(self._descriptor, limit) or None
+
+    def write(self, data: bytes) -> int:
+        if self._is_file:
+            return os.write(self._descriptor, data)
+        written = 0
+        # A pipe that is ready takes PIPE_BUF bytes without blocking.
+        while written < len(data) and _ready(self._descriptor, select.POLLOUT):
+            written += os.write(self._descriptor, data[written : written + select.PIPE_BUF])
+        return written
+
+
+def _ready(descriptor: int, event: int) -> bool:
+    """Whether the event, an error or a hang-up holds now."""
+    poller = select.poll()
+    poller.register(descriptor, event)
+    return bool(poller.poll(0))
+
+
+@contextmanager
+def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[tuple[Port, Port]]:
+    """The port to read and the port to write, which are one object if both names lead to the same device."""
+    out_baud = settings.out_baud or settings.baud
+    shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
+    if shared and out_baud != settings.baud:
+        raise InputError(f"{in_name} is both input and output, so it has one baud rate. Leave out --out-baud.")
+    with ExitStack() as stack:
+
+        def opened(name: str, descriptor: int, baud: int) -> Port:
+            if name == STANDARD_STREAM:
+                return StandardStream(descriptor)
+            return stack.enter_context(closing(SerialPort(name, baud, settings)))
+
+        source = opened(in_name, 0, settings.baud)
+        yield source, source if shared else opened(out_name, 1, out_baud)

@@ -1,0 +1,84 @@
+"""Serial ports and their output queue, on real pseudo-terminals."""
+
+import os
+import select
+import termios
+
+import pytest
+
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
+from trackalt_bridge.ports import LineSettings, PortLost, open_ports
+
+
+@pytest.fixture
+def new_line():
+    """Makes pseudo-terminals: the far end as a file, and the port's name."""
+    ends = []
+
+    def make():
+        ends.extend(os.fdopen(end, "r+b", 0) for end in os.openpty())
+        return ends[-2], os.ttyname(ends[-1].fileno())
+
+    yield make
+    for end in ends:
+        end.close()
+
+
+def test_each_port_gets_its_settings(new_line):
+    with open_ports(new_line()[1], new_line()[1], LineSettings(9600, stop_bits=2, out_baud=57600)) as ports:
+        source, sink = (termios.tcgetattr(port.fileno()) for port in ports)
+    assert (source[4], sink[4]) == (termios.B9600, termios.B57600)
+    assert source[2] & sink[2] & termios.CSTOPB
+
+
+def test_two_names_for_one_device_open_it_once(new_line, tmp_path):
+    _, name = new_line()
+    (tmp_path / "by-id").symlink_to(name)
+    with open_ports(name, str(tmp_path / "by-id"), LineSettings()) as (source, sink):
+        assert source is sink
+    with pytest.raises(InputError, match="one baud rate"), open_ports(name, name, LineSettings(out_baud=9600)):
+        pass
+
+
+def test_a_port_that_cannot_be_opened_is_refused_with_the_cause(new_line, tmp_path):
+    _, held = new_line()
+    (tmp_path / "file").touch()
+    causes = {
+        tmp_path / "ttyUSB9": "no such port",
+        tmp_path / "file": "not a working serial port",
+        held: "another program",
+    }
+    with open_ports(held, held, LineSettings()):
+        for name, cause in causes.items():
+            with pytest.raises(InputError, match=cause), open_ports(str(name), str(name), LineSettings()):
+                pass
+
+
+def test_a_quiet_port_is_told_from_one_that_has_gone(new_line):
+    far_end, name = new_line()
+    with open_ports(name, name, LineSettings()) as (port, _):
+        assert port.read(100) == b""
+        far_end.close()
+        with pytest.raises(PortLost):
+            port.read(100)
+
+
+@pytest.mark.parametrize("may_drop", [True, False])
+def test_a_stalled_reader_gets_whole_records_in_order_and_the_rest_are_counted(new_line, may_drop):
+    far_end, name = new_line()
+    received = b""
+    with open_ports(name, name, LineSettings()) as (port, _):
+        outbox = Outbox(port, b"\n", may_drop)
+        for first in range(0, 30_000, 750):
+            outbox.send(b"".join(b"%012d\n" % number for number in range(first, first + 750)), 750)
+            outbox.send(b"#\n", 1, are_answers=False)
+        assert (outbox.queued == MAX_QUEUED_ANSWERS) == (outbox.dropped > 0) == may_drop
+        while not received.endswith(b"29999\n#\n"):
+            outbox.flush()
+            assert select.select([far_end], [], [], 10)[0]
+            received += far_end.read(1000)
+    records = [record for record in received.split() if record != b"#"]
+    assert {len(record) for record in records} == {12}
+    assert records == sorted(set(records))
+    assert (len(records) + outbox.dropped, outbox.queued) == (30_000, 0)
