@@ -15,12 +15,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import Floats
 
 Value = TypeVar("Value")
 
-# How programs and spreadsheets write "no value" in a column of numbers. An id is never one of these.
-ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
 
 _UNITS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels"}
 _DATE_SPELLINGS = (

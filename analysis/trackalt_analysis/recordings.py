@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trackalt_analysis.cells import ABSENT, Rows
+from trackalt_analysis.cells import Rows
 from trackalt_analysis.site import RADAR_SITE, TRUTH, Truth
 from trackalt_analysis.tables import open_table
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import radar_number
+from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, radar_number
 from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Updates, joined, track_ids
 
 Records = NDArray[np.void]
@@ -26,10 +26,6 @@ TRUTH_COLUMNS = ("time", "aircraft_id", "lat_deg", "lon_deg", "alt_m")
 RADAR_COLUMNS = ("radar_id", "lat_deg", "lon_deg", "alt_m")
 KNOWN_COLUMNS = frozenset((*UPDATE_COLUMNS, *TRUTH_COLUMNS, *RADAR_COLUMNS))
 
-# Beyond these an altitude is a placeholder, such as -9999 or 99999.
-MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
-# As seconds this is the year 5138; as milliseconds, 1973.
-MAX_TIME_S = 1e11
 # The years 2000 to 2099, as a spreadsheet counts days.
 SPREADSHEET_DAYS = (36_526, 73_051)
 # No tracker or log reports one target 1,000 times a second. As days, this is 86 s.

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-TRUTH = np.dtype(
-    [("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")]
-)
+TRUTH = np.dtype([("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")])
 RADAR_SITE = np.dtype([("radar_id", "f8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")])
 
 

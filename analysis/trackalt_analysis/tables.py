@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from trackalt_analysis.cells import ABSENT, Rows
+from trackalt_analysis.cells import Rows
 from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.names import ABSENT
 
 log = logging.getLogger("trackalt")
 

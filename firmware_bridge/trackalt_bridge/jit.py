@@ -1,7 +1,9 @@
 """How per-update code is compiled, and how the machine code is kept between runs."""
 
 import functools
+import importlib
 import inspect
+import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -25,13 +27,19 @@ def entry_point(function: Function) -> Function:
     """For a function that Python calls. Its machine code is cached on disk."""
     # Numba notices a change to the function's own file only. Its cache files are named after the function, so a
     # name that depends on all the code it may call keeps stale machine code from being loaded.
-    function.__qualname__ += f"_{_fingerprint(Path(inspect.getfile(function)).parent):08x}"
-    return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
+    function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[0]):08x}"
+    return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+
+
+def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The Python behind a compiled function. Where that is plain arithmetic, it also takes arrays and tensors."""
+    return cast(Callable[..., Any], cast(Any, function).py_func)
 
 
 @functools.cache
-def _fingerprint(package: Path) -> int:
-    """A checksum of the record layouts and of the package's compiled modules."""
-    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
-    layouts = Path(__file__).with_name("records.py").read_bytes()
-    return zlib.crc32(layouts + b"".join(source for source in sources if b"jit import" in source))
+def _fingerprint(package: str) -> int:
+    """A checksum of the package's compiled code and record layouts, and of those in the packages that they import."""
+    paths = sorted(Path(inspect.getfile(importlib.import_module(package))).parent.glob("*.py"))
+    code = b"".join(source for path in paths if re.search(rb"jit import|dtype\(", source := path.read_bytes()))
+    imported = {name.decode() for name in re.findall(rb"from (trackalt_\w+)", code)} - {package}
+    return zlib.crc32(code, sum(map(_fingerprint, imported)) & 0xFFFFFFFF)

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import click
 
+from trackalt.cli.options import PATH, json_option
+
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path))
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.argument("file", type=PATH)
+@json_option
 def inspect(file: Path, as_json: bool) -> None:
     """Say what a recording, a truth log, a radar file or a model holds."""
     import msgspec

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from trackalt.cli.options import PATH, json_option
 
 
 def line_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -28,7 +28,7 @@ def line_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-@click.argument("model", type=_FILE)
+@click.argument("model", type=PATH)
 @click.option("--in", "in_name", required=True, metavar="PORT", help="A serial device, or - for standard input.")
 @click.option("--out", "out_name", default="-", metavar="PORT", help="Where answers go. It may be the same as --in.")
 @line_options
@@ -49,8 +49,8 @@ def run(model: Path, in_name: str, out_name: str, format_name: str, **settings: 
 
 
 @click.command()
-@click.argument("model", type=_FILE)
-@click.argument("tracks", type=_FILE)
+@click.argument("model", type=PATH)
+@click.argument("tracks", type=PATH)
 @click.option("--port", metavar="PORT", help="The device's serial port. Without it, tests a `run` on this machine.")
 @line_options
 @click.option(
@@ -61,7 +61,7 @@ def run(model: Path, in_name: str, out_name: str, format_name: str, **settings: 
     metavar="SECONDS",
     help="How long the device may be silent.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def harness(
     model: Path, tracks: Path, port: str | None, format_name: str, timeout_s: float, as_json: bool, **settings: Any
 ) -> None:

@@ -1,5 +1,81 @@
 """Commands that make and apply models."""
 
+import dataclasses
+import json
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+
 import click
 
-COMMANDS: list[click.Command] = []
+from trackalt import api
+from trackalt.cli.options import PATH, json_option, refuse_to_overwrite, truth_option
+
+
+@click.command()
+@click.argument("tracks", nargs=-1, required=True, type=PATH)
+@truth_option
+@click.option("--radars", type=PATH, help="Radar positions. Without them, they are estimated from the data.")
+@click.option("-o", "--output", "run", required=True, type=PATH, metavar="RUN", help="The folder to write.")
+@click.option("--config", type=PATH, help="A TOML file of training settings.")
+@click.option(
+    "--preset", type=click.Choice(["default", "plain"]), default="default", help="plain has no physics stage."
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes the result.")
+def train(
+    tracks: tuple[Path, ...],
+    truth: tuple[Path, ...],
+    radars: Path | None,
+    run: Path,
+    config: Path | None,
+    preset: str,
+    seed: int,
+) -> None:
+    """Learn a site's altitude error from TRACKS and a truth log."""
+    api.train(tracks, truth, run, radars, config, preset, seed)
+    click.echo(f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt")
+
+
+@click.command()
+@click.argument("run", type=PATH)
+@click.option("-o", "--output", "model", required=True, type=PATH, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--stages",
+    type=click.Choice(["none", "constant", "physics", "physics+cnn-lstm", "cnn-lstm"]),
+    help="What makes the correction. By default, the simplest that held-out flights cannot fault.",
+)
+def convert(run: Path, model: Path, stages: str | None) -> None:
+    """Make an int8 model file from a training RUN."""
+    click.echo(api.convert(run, model, stages).describe())
+    click.echo(f"Wrote {model}.")
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("tracks", type=PATH)
+@click.option("-o", "--output", type=PATH, help="The CSV file to write. By default, standard output.")
+def correct(model: Path, tracks: Path, output: Path | None) -> None:
+    """Answer every update in TRACKS, as the device would."""
+    from trackalt_analysis import replay
+    from trackalt_bridge.atomic import replacing
+    from trackalt_edge.model_file import load_model
+
+    refuse_to_overwrite(output, model, tracks)
+    loaded = load_model(model)
+    with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
+        replay.correct(loaded, tracks, out)
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("tracks", nargs=-1, required=True, type=PATH)
+@truth_option
+@json_option
+def evaluate(model: Path, tracks: tuple[Path, ...], truth: tuple[Path, ...], as_json: bool) -> None:
+    """Score MODEL on TRACKS against a truth log."""
+    evaluation = api.evaluate(model, tracks, truth)
+    figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
+    click.echo(json.dumps(figures) if as_json else evaluation.table())
+
+
+COMMANDS = [train, convert, correct, evaluate]

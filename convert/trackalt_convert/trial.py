@@ -1,0 +1,74 @@
+"""One fitted model's answers on held-out flights, in float and from its int8 files."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from trackalt_analysis.runs import Mask
+from trackalt_bridge.records import ANSWER, Answers, Updates
+from trackalt_convert.graphs import step_graph, svm_graph
+from trackalt_convert.int8 import to_int8
+from trackalt_edge.estimator import Estimator
+from trackalt_edge.guard import HEADS, answer_all
+from trackalt_edge.networks import Networks
+from trackalt_edge.site_model import SiteModel, Stage
+from trackalt_train.cnn_lstm import CnnLstm
+from trackalt_train.config import Config
+from trackalt_train.run_folder import Fit
+from trackalt_train.sequences import Float32s, Sequences, scaled_inputs
+
+
+@dataclass
+class Converted:
+    """A fit as Keras holds it and as the device will."""
+
+    fit: Fit
+    network: CnnLstm
+    cnn_lstm: bytes
+    svm: bytes
+
+    @classmethod
+    def of(cls, fit: Fit, config: Config) -> "Converted":
+        network = CnnLstm(len(fit.site_model.step_inputs), config)
+        network.set_weights(fit.cnn_lstm)
+        return cls(fit, network, to_int8(step_graph(network)), to_int8(svm_graph(fit.svm)))
+
+
+class Trial:
+    """The engine's own parts, run once over a recording. Only the last, the guard, depends on stage and bounds."""
+
+    def __init__(self, converted: Converted, updates: Updates) -> None:
+        self._converted, self._updates = converted, updates
+        self.site_model: SiteModel = converted.fit.site_model
+        self.estimates, self._features = Estimator(self.site_model).estimate(updates)
+        networks = Networks(self.site_model, converted.cnn_lstm, converted.svm)
+        self.int8_outputs = networks.outputs(self.estimates, self._features)
+
+    def float_outputs(self, wanted: Mask) -> Float32s:
+        """From Keras, over each whole track that has a wanted row."""
+        outputs = np.zeros((len(self._updates), HEADS + 1), np.float32)
+        inputs = scaled_inputs(self.site_model.step_inputs, self._features)
+        predict = tf.function(self._converted.network, input_signature=[tf.TensorSpec((None, None, inputs.shape[1]))])
+        for rows in Sequences.of(self.estimates, wanted).whole():
+            outputs[rows[rows >= 0], :HEADS] = predict(inputs[rows]).numpy()[rows >= 0]
+        outputs[:, HEADS] = self._converted.fit.svm.predict(
+            scaled_inputs(self.site_model.window_inputs, self._features)
+        )
+        return outputs
+
+    def answers(self, outputs: Float32s, **settings: float) -> Answers:
+        """With these fields of the site record set."""
+        site, answers = self.site_model.site.copy(), np.zeros(len(self._updates), ANSWER)
+        for name, value in settings.items():
+            site[name] = value
+        answer_all(site, self._updates, self.estimates, outputs, answers)
+        return answers
+
+    def fallback_answers(self, **settings: float) -> Answers:
+        """As if no update could be trusted to the CNN-LSTM."""
+        usable = self.estimates["usable_stage"].copy()
+        self.estimates["usable_stage"] = np.minimum(usable, Stage.PHYSICS)
+        answers = self.answers(self.int8_outputs, **settings)
+        self.estimates["usable_stage"] = usable
+        return answers

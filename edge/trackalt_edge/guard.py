@@ -1,0 +1,75 @@
+"""From the physics estimate and the networks' outputs to an answer, falling back as far as the update demands."""
+
+import math
+
+import numpy as np
+
+from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.records import TRACK_ID_BYTES, Record, Status
+from trackalt_edge.features import expected_size
+from trackalt_edge.geometry import length
+from trackalt_edge.site_model import Stage
+from trackalt_edge.tracks import NO_TRACK
+
+HEADS = 3  # correction, bound, error level
+# Both networks' outputs lie within this many sigmas, at 1/32 of one a step.
+OUTPUT_SPAN = 4.0
+SIGMAS_95 = 1.96
+# An `outside` update has no calibration of its own, so its bound errs on the wide side.
+OUTSIDE_WIDENING = 1.3
+UNCORRECTED_WIDENING = 1.5
+
+
+@compiled
+def network_levels(correction_m: float, sigma_m: float, shift: float, spread: float) -> tuple[float, float]:
+    """The physics stage's correction and sigma, as the CNN-LSTM refines them."""
+    return correction_m + shift * sigma_m, sigma_m * 1.5**spread
+
+
+@compiled
+def _tenths(value_m: float) -> float:
+    return np.rint(value_m * 10) / 10 + 0.0  # adding zero turns -0.0 into 0.0
+
+
+@compiled
+def answer_one(site: Record, update: Record, estimate: Record, heads: Record, window: float, answer: Record) -> None:
+    for position in range(TRACK_ID_BYTES):
+        answer.track_id[position] = update.track_id[position]
+    answer.time, answer.status, answer.checked = update.time, estimate.status, update.checked
+    if estimate.status == Status.UNUSABLE.value:
+        answer.correction_m = answer.corrected_alt_m = answer.bound95_m = math.nan
+        answer.error_m = answer.window_error_m = math.nan
+        return
+
+    if estimate.slot != NO_TRACK and estimate.usable_stage == Stage.NETWORK.value:
+        best_m, sigma_m = network_levels(estimate.correction_m, estimate.sigma_m, heads[0], heads[1])
+        error_m = expected_size(best_m, sigma_m) + heads[2] * estimate.sigma_m
+        scale = site.bound_scale
+    else:
+        best_m, sigma_m = estimate.correction_m, estimate.sigma_m
+        error_m = expected_size(best_m, sigma_m)
+        scale = site.fallback_bound_scale * OUTSIDE_WIDENING
+    stage = min(site.stage, estimate.usable_stage)
+    if stage == Stage.NETWORK.value:
+        correction_m = best_m
+    elif stage == Stage.PHYSICS.value:
+        correction_m = estimate.correction_m
+    else:
+        correction_m = site.constant_m if stage == Stage.CONSTANT.value else 0.0
+    # A simpler stage than the best estimate is off by their difference too.
+    bound_m = scale * SIGMAS_95 * length(sigma_m, best_m - correction_m)
+    if estimate.usable_stage == Stage.NONE.value:
+        bound_m = max(bound_m, UNCORRECTED_WIDENING * SIGMAS_95 * site.tracker_rmse_m)
+
+    answer.correction_m = _tenths(correction_m)
+    answer.corrected_alt_m = _tenths(update.alt_m + answer.correction_m)
+    answer.bound95_m = max(_tenths(bound_m), 0.1)
+    answer.error_m = _tenths(max(error_m, 0.0))
+    answer.window_error_m = _tenths(max(estimate.window_error_m + window * estimate.window_sigma_m, 0.0))
+
+
+@entry_point
+def answer_all(sites: Record, updates: Record, estimates: Record, outputs: Record, answers: Record) -> None:
+    """`outputs` holds, for each update, the CNN-LSTM's heads and then the SVM's one."""
+    for row in range(len(updates)):
+        answer_one(sites[0], updates[row], estimates[row], outputs[row], outputs[row, HEADS], answers[row])

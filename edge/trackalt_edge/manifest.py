@@ -1,0 +1,92 @@
+"""What a model file says about itself."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+FORMAT_VERSION = 1
+
+
+class StageScore(msgspec.Struct):
+    """One candidate's error on the flights that chose between them, from the int8 files."""
+
+    stages: str
+    rmse_m: float
+
+
+class RadarBias(msgspec.Struct):
+    """A radar as training found it."""
+
+    radar_id: str
+    lat_deg: float
+    lon_deg: float
+    located_from_data: bool
+    plots: int
+    bias_deg: float | None  # mean elevation error of its plots
+    tilt_deg: float | None  # how far that swings around the compass
+    tilt_azimuth_deg: float | None  # where it is highest
+
+
+class Training(msgspec.Struct):
+    """What a model was learnt from."""
+
+    fields: list[str]  # the optional columns that it uses
+    datum: str
+    first_time: float
+    last_time: float
+    updates: int
+    matched: int
+    flights: int
+    held_out: str  # the method, in words
+    seed: int
+    radars: list[RadarBias]
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """The figures are from held-out flights, against the truth log; None where nothing could be held out."""
+
+    format_version: int = FORMAT_VERSION
+    model_id: str = ""
+    stages: str
+    reason: str
+    datum: str
+    tracker_rmse_m: float | None = None
+    float_rmse_m: float | None = None
+    int8_rmse_m: float | None = None
+    mean_bound95_m: float | None = None
+    error_r2: float | None = None
+    window_r2: float | None = None
+    candidates: list[StageScore] = []
+    training: Training
+
+    def describe(self) -> str:
+        """For people."""
+        training = self.training
+        first, last = (
+            f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in (training.first_time, training.last_time)
+        )
+        rows = [
+            ("model", f"{self.model_id} (format {self.format_version})"),
+            ("stages", f"{self.stages}: {self.reason}"),
+            ("datum", self.datum),
+            ("columns", ", ".join(["the five required", *training.fields])),
+            (
+                "trained on",
+                f"{training.matched:,} matched updates of {training.flights:,} flights, {first} to {last} UTC",
+            ),
+            ("held out", training.held_out),
+        ]
+        if self.int8_rmse_m is not None:
+            errors = (
+                f"tracker {self.tracker_rmse_m:.1f} m, float {self.float_rmse_m:.1f} m, int8 {self.int8_rmse_m:.1f} m"
+            )
+            rows += [("held-out RMSE", errors), ("mean bound", f"{self.mean_bound95_m:.1f} m")]
+        rows += [
+            (
+                f"radar {radar.radar_id}",
+                f"bias {radar.bias_deg:+.3f}°, tilt {radar.tilt_deg:.3f}°, from {radar.plots:,} plots",
+            )
+            for radar in training.radars
+            if radar.bias_deg is not None
+        ]
+        return "\n".join(f"{name:<15}{text}" for name, text in rows)

@@ -1,0 +1,64 @@
+import dataclasses
+import json
+import zipfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trackalt_bridge.errors import InputError
+from trackalt_edge.engine import Engine
+from trackalt_edge.model_file import load_model, save_model
+
+
+def rewritten(source, target, name, change):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as new:
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return target
+
+
+def test_saving_a_loaded_model_gives_the_same_file(model_path, tmp_path):
+    save_model(load_model(model_path), tmp_path / "copy.trackalt")
+    assert (tmp_path / "copy.trackalt").read_bytes() == model_path.read_bytes()
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    where=st.floats(0, 1, exclude_max=True) | st.floats(0.995, 1, exclude_max=True),
+    bit=st.integers(0, 7),
+    cut=st.booleans(),
+)
+def test_a_cut_or_flipped_file_is_refused_unless_its_content_is_intact(model, model_path, where, bit, cut):
+    content = bytearray(model_path.read_bytes())
+    position = int(where * len(content))
+    content[position] ^= 1 << bit
+    (damaged := model_path.with_name("damaged.trackalt")).write_bytes(content[:position] if cut else content)
+    try:
+        loaded = load_model(damaged)
+    except InputError as error:
+        assert "damaged" in str(error)
+    else:
+        assert not cut
+        assert (loaded.manifest, loaded.cnn_lstm, loaded.svm) == (model.manifest, model.cnn_lstm, model.svm)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("svm.tflite", lambda content: content + b"x", "does not match its id"),
+        ("manifest.json", lambda content: json.dumps(json.loads(content) | {"datum": "msl"}), "does not match its id"),
+        ("manifest.json", lambda content: json.dumps({"format_version": 99}), "format 99.*Upgrade"),
+        ("site.npy", lambda content: bytes(50 << 20), "unpacks to more than"),
+    ],
+)
+def test_an_altered_newer_or_oversized_model_is_refused_with_the_reason(model_path, tmp_path, name, change, message):
+    with pytest.raises(InputError, match=message):
+        load_model(rewritten(model_path, tmp_path / "model.trackalt", name, change))
+
+
+def test_an_engine_that_answers_otherwise_fails_the_self_test(model):
+    changed = dataclasses.replace(model, site_model=model.site_model.copy())
+    changed.site_model.radars["plot_surface"] *= -1
+    with pytest.raises(InputError, match="self-test"):
+        Engine(changed)

@@ -1,0 +1,70 @@
+import logging
+
+import numpy as np
+import pytest
+
+from trackalt_analysis.matching import match
+from trackalt_analysis.scores import score
+from trackalt_analysis.simulator import Scenario, simulate
+from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
+from trackalt_convert.conversion import convert
+from trackalt_edge.engine import Engine
+from trackalt_edge.model_file import save_model
+from trackalt_train.config import Config
+from trackalt_train.examples import Examples
+from trackalt_train.radar_sites import radar_sites
+from trackalt_train.training import train
+
+QUICK = Config(epochs=3, filters=8, units=8)
+
+
+def trained(simulation, config=QUICK, seed=0, radars=True):
+    matching = match(simulation.updates, simulation.truth)
+    return convert(
+        train(simulation.updates, matching, "unstated", simulation.radars[: None if radars else 0], config, seed)
+    )
+
+
+def test_five_columns_and_no_radars_still_lower_the_error_and_the_cost_is_said(caplog):
+    days = [
+        simulate(Scenario(seed=2, day=day, hours=hours, centre=(-35.0, 179.9))) for day, hours in ((0, 2), (1, 0.5))
+    ]
+    for day in days:
+        for name in OPTIONAL_COLUMNS:
+            day.updates[name] = np.nan
+    with caplog.at_level(logging.INFO, "trackalt"):
+        model = trained(days[0], radars=False)
+    scores = score(days[1].updates, Engine(model).answer(days[1].updates), days[1].true_alt_m)
+    assert scores.corrected_rmse_m < 0.9 * scores.tracker_rmse_m
+    assert "Without plot_alt_m" in caplog.text
+    assert "give --radars" in caplog.text
+
+
+def test_radars_are_located_from_their_plots():
+    simulation = simulate(Scenario(seed=3, hours=1))
+    found = radar_sites(simulation.radars[:0], Examples(simulation.updates, simulation.true_alt_m))
+    np.testing.assert_allclose(found["lat_deg"], simulation.radars["lat_deg"], atol=0.15)
+    np.testing.assert_allclose(found["lon_deg"], simulation.radars["lon_deg"], atol=0.3)
+
+
+@pytest.fixture(scope="module")
+def one_short_flight():
+    simulation = simulate(Scenario(seed=4, hours=0.5))
+    rows = np.flatnonzero(simulation.flight == np.bincount(simulation.flight).argmax())[:120]
+    return type(simulation)(**vars(simulation) | {"updates": simulation.updates[rows]})
+
+
+def test_too_little_data_gives_a_model_that_corrects_nothing(one_short_flight):
+    model = trained(one_short_flight)
+    answers = Engine(model).answer(one_short_flight.updates)
+    assert (model.manifest.stages, model.manifest.int8_rmse_m) == ("none", None)
+    assert (answers["status"] == Status.OUTSIDE).all()
+    assert not answers["correction_m"].any()
+
+
+def test_a_seed_fixes_the_model(one_short_flight, tmp_path):
+    models = [trained(one_short_flight, seed=seed) for seed in (7, 7, 8)]
+    for model in models:
+        save_model(model, tmp_path / "model.trackalt")
+    assert models[0].manifest.model_id == models[1].manifest.model_id
+    assert models[0].cnn_lstm != models[2].cnn_lstm

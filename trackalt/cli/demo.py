@@ -1,0 +1,43 @@
+"""The whole path, on a small simulated site."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from trackalt import api
+from trackalt.cli.options import PATH
+
+log = logging.getLogger("trackalt")
+
+# Enough flights to hold some out, and few enough to train in about a minute.
+HOURS = 3.0
+
+
+@click.command()
+@click.option("-o", "--output", "folder", type=PATH, default="demo", metavar="DIR", help="The folder to write.")
+def demo(folder: Path) -> None:
+    """Simulate a site, train, convert, stream over a serial line, and report."""
+    from trackalt_analysis.simulator import simulate_site
+    from trackalt_hardware.harness import run_harness
+
+    site, run, model = folder / "site", folder / "run", folder / "demo.trackalt"
+    log.info("1/5 Simulating a site with four radars.")
+    simulate_site(site, 0, HOURS)
+    log.info("2/5 Training on the first day.")
+    api.train([site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"], run, site / "radars.csv")
+    log.info("3/5 Converting.")
+    log.info(api.convert(run, model).describe())
+    log.info("4/5 Streaming the next day to `trackalt run` over a pseudo-terminal.")
+    streamed = run_harness(model, site / "test-tracks.csv.gz")
+    log.info(streamed.summary())
+    log.info("5/5 Scoring that day.")
+    evaluation = api.evaluate(model, [site / "test-tracks.csv.gz"], [site / "test-truth.csv.gz"])
+    click.echo(f"\nAltitude error on simulated flights that the model never trained on:\n\n{evaluation.table()}\n")
+    for name, path in (("simulated site", site), ("training run", run), ("model", model)):
+        click.echo(f"{name:<16}{path}")
+    if not streamed.passed:
+        raise SystemExit(1)
+
+
+COMMANDS = [demo]

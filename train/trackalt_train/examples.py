@@ -1,0 +1,47 @@
+"""Updates with their true altitudes: what every fit learns from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from trackalt_analysis.runs import Ints, Mask, track_numbers
+from trackalt_bridge.records import Floats, Updates
+
+
+@dataclass
+class Examples:
+    """Updates in time order. Those with no true altitude (NaN) teach nothing, but the engine still sees them."""
+
+    updates: Updates
+    true_alt_m: Floats
+
+    def __len__(self) -> int:
+        return len(self.updates)
+
+    def __getitem__(self, rows: Mask | Ints | slice) -> "Examples":
+        return Examples(np.ascontiguousarray(self.updates[rows]), self.true_alt_m[rows])
+
+    def labelled_only_in(self, rows: Mask) -> "Examples":
+        """The same updates, with the truth of all other rows hidden."""
+        return Examples(self.updates, np.where(rows, self.true_alt_m, np.nan))
+
+    @cached_property
+    def correction_m(self) -> Floats:
+        """The perfect correction."""
+        return np.asarray(self.true_alt_m - self.updates["alt_m"])
+
+    @cached_property
+    def labelled(self) -> Mask:
+        return np.isfinite(self.correction_m)
+
+    @cached_property
+    def track(self) -> Ints:
+        return track_numbers(self.updates)
+
+    def some_tracks(self, most_updates: int) -> "Examples":
+        """Whole labelled tracks, spread evenly over the recording, with about this many updates in all."""
+        wanted = np.bincount(self.track, self.labelled) > 0
+        share = most_updates / max(np.count_nonzero(wanted[self.track]), 1)
+        wanted &= np.diff(np.ceil(np.cumsum(wanted) * share), prepend=0) > 0
+        return self[wanted[self.track]]
