@@ -45,10 +45,11 @@ def choose_stage(errors_m: dict[Stage, Floats], group: Ints, names: dict[Stage, 
             if low_m > 0 and rms(errors_m[other]) < (1 - LEAST_GAIN) * rms(own_m)
         ]
         if not clear:
-            rest = ["nothing more complex clearly does better on held-out flights"] * bool(gains)
+            rest = ["nothing more complex clearly does better"] * bool(gains)
             return stage, ", and ".join([beaten] * bool(beaten) + rest)
         low_m, high_m = gains[clear[0]]
-        beaten = f"{names[clear[0]]} beats {names[stage]} by {low_m:.1f} to {high_m:.1f} m (95% interval over held-out flights)"
+        interval = f"{low_m:.1f} to {high_m:.1f} m (95% interval over held-out flights)"
+        beaten = f"{names[clear[0]]} beats {names[stage]} by {interval}"
     raise AssertionError("the most complex stage has no rival")
 
 

@@ -16,7 +16,7 @@ def within(value: float, span: Record) -> bool:
 @compiled
 def coverage_cell(value: float, span: Record) -> int:
     """Plain arithmetic, so that training can apply it to arrays."""
-    return (value - span[0]) * (COVERAGE_CELLS - 0.001) // (span[1] - span[0])  # type: ignore[no-any-return]
+    return (value - span[0]) * (COVERAGE_CELLS - 0.001) // (span[1] - span[0])
 
 
 @compiled

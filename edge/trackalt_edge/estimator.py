@@ -156,11 +156,17 @@ def _estimate_tracked(
         elif track.updates <= WARMING_UPDATES:
             estimate.status = Status.WARMING.value
     drifted = time - track.unfit_time < COASTING_AFTER_S
-    # The track surface holds for the radars as trained. When one is new or has moved, only fresh plots can be trusted.
+    # The track surface holds for the radars as trained. With a new one, only fresh plots can be trusted.
     on_plots = site.uses_plots and track.measurements > 0 and time - track.filter_time < COASTING_AFTER_S
     if not (site.validated and in_reach) or state.calibration.unfit_share >= 0.5 or (unknown_radar and not on_plots):
         _distrust(estimate, Stage.NONE)
-    elif lacking or wild or unknown_radar or drifted or not (envelope.is_covered(site, from_first) and envelope.flies_as_usual(site, track)):
+    elif (
+        lacking
+        or wild
+        or unknown_radar
+        or drifted
+        or not (envelope.is_covered(site, from_first) and envelope.flies_as_usual(site, track))
+    ):
         _distrust(estimate, Stage.PHYSICS)
     return not (lacking or wild or unknown_radar)
 

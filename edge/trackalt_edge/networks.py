@@ -93,7 +93,7 @@ class Networks:
                 batch = self._steps[len(rows)]
                 _gather(self._model.step_inputs, estimates, features, self._states, rows, *batch.inputs)
                 batch.invoke()
-                _scatter(estimates, self._states, rows, *batch.outputs, outputs)
+                _scatter(estimates, self._states, rows, batch.outputs[0], batch.outputs[1], outputs)
         for start in range(0, count, MAX_BATCH):
             part = features[start : start + MAX_BATCH]
             batch = self._svms[len(part)]

@@ -54,7 +54,7 @@ def bucket_of(track_id: Record) -> int:
     for position in range(TRACK_ID_BYTES):
         if track_id[position] == 0:
             break
-        digest = ((digest ^ np.int64(track_id[position])) * 0x01000193) & 0xFFFFFFFF
+        digest = ((digest ^ track_id[position]) * 0x01000193) & 0xFFFFFFFF
     return (digest ^ (digest >> 16)) & (BUCKETS - 1)
 
 

@@ -15,12 +15,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code allocates nothing: callers pass every buffer in. So it needs no reference counts, which would cost
 # more than the arithmetic. The "numpy" error model gives inf and NaN where Python would raise.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """For a function that only other compiled functions call."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_INNER_OPTIONS))
 
 
 def entry_point(function: Function) -> Function:

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from trackalt_convert import graphs
 from trackalt_convert.graphs import step_graph
 from trackalt_convert.int8 import to_int8
 from trackalt_edge.guard import OUTPUT_SPAN
@@ -19,6 +20,7 @@ def random_network(config):
     for variable in network.weights:
         if variable.ndim:
             variable.assign(variable + random.normal(0, 0.2, variable.shape))
+    network.head.kernel.assign(network.head.kernel * (1 if config.skip else 8))  # well above one int8 step
     return network
 
 
@@ -27,21 +29,26 @@ def random_network(config):
     [{}, {"batch_norm": True, "pooling": "max", "dropout": 0.3}, {"skip": False, "pooling": "average"}],
     ids=str,
 )
-def test_streaming_int8_steps_equal_the_whole_sequence_keras_model(settings):
+def test_streaming_steps_equal_the_whole_sequence_keras_model(settings, monkeypatch):
     network = random_network(Config(filters=12, units=10, **settings))
-    steps = np.random.default_rng(1).normal(0, 35, (TRACKS, STEPS, INPUTS)).clip(-128, 127).astype(np.int8)
+    steps = np.random.default_rng(1).normal(0, 45, (TRACKS, STEPS, INPUTS)).clip(-128, 127).astype(np.int8)
     whole = network(steps.astype(np.float32) / 128).numpy()
+    graph, int8_step = step_graph(network), OUTPUT_SPAN / 128
 
-    batch = batches_by_rows(to_int8(step_graph(network)))[TRACKS]
+    batch = batches_by_rows(to_int8(graph))[TRACKS]
     streamed, state = np.zeros_like(whole), 0
     for step in range(STEPS):
         batch.inputs[0][:], batch.inputs[1][:] = steps[:, step], state
         batch.invoke()
-        streamed[:, step], state = batch.outputs[0] * (OUTPUT_SPAN / 128), batch.outputs[1].copy()
-
-    miss, spread = streamed - whole, whole.std(axis=(0, 1)).mean()
+        streamed[:, step], state = batch.outputs[0] * int8_step, batch.outputs[1].copy()
     for part in (slice(0, 3), slice(None), slice(-50, None)):  # from a blank state, throughout, and with no drift
-        assert np.sqrt(np.mean(miss[:, part] ** 2)) < 0.1 * spread
+        assert np.sqrt(np.mean((streamed - whole)[:, part] ** 2)) < 0.25 * whole.std(axis=(0, 1)).mean()
+
+    monkeypatch.setattr(graphs, "_pinned", lambda tensor, span=1.0: tensor)  # the same step, with no rounding
+    state = np.zeros((1, 1, TRACKS, graph.input_channels[1]), np.float32)
+    for step in range(20):
+        heads, state = graph.function(steps[None, None, :, step].astype(np.float32) / 128, state)
+        np.testing.assert_allclose(heads[0, 0], whole[:, step], atol=1e-4)
 
 
 def test_neither_file_has_a_float_tensor_and_together_they_are_small(model):

@@ -62,7 +62,7 @@ def test_reused_track_id_starts_a_fresh_track(answer, one_track, gap_s):
         ("v_east_mps", 1e6, Status.OUTSIDE),
         ("time", -20, Status.LATE),
         ("time", -1e6, Status.LATE),
-        ("time", 1e6, Status.WARMING),
+        ("time", 1e6, Status.COASTING),
     ],
 )
 def test_one_wild_update_is_not_ok_and_leaves_all_state_untouched(answer, updates, name, change, status):

@@ -42,6 +42,6 @@ class Examples:
     def some_tracks(self, most_updates: int) -> "Examples":
         """Whole labelled tracks, spread evenly over the recording, with about this many updates in all."""
         wanted = np.bincount(self.track, self.labelled) > 0
-        share = most_updates / max(np.count_nonzero(wanted[self.track]), 1)
+        share = most_updates / max(int(wanted[self.track].sum()), 1)
         wanted &= np.diff(np.ceil(np.cumsum(wanted) * share), prepend=0) > 0
         return self[wanted[self.track]]

@@ -16,7 +16,7 @@ from trackalt_train.sequences import Float32s, Sequences
 log = logging.getLogger("trackalt")
 
 WINDOW, BATCH = 48, 96
-# A window that begins in mid-track starts from a blank state that the device would not have. Its first steps only warm up.
+# A window in mid-track starts from a blank state that the device would not have, so its first steps only warm up.
 WARM_UP = 8
 # An epoch ends here however long the recording is, so that more data costs no more steps.
 MAX_BATCHES = 120
@@ -81,12 +81,11 @@ class NetworkTrainer:
 
     def _pass(self, inputs: Float32s, targets: Float32s, learn: bool) -> float:
         step = self.network.train_on_batch if learn else self.network.test_on_batch
-        self.network.reset_metrics()
         losses = [
             step(inputs[start : start + BATCH], targets[start : start + BATCH])
             for start in range(0, len(inputs), BATCH)
         ]
-        return float(losses[-1])  # Keras reports the running mean
+        return float(np.mean(losses))
 
     def fit(self, lesson: Lesson, check: Lesson | None, random: np.random.Generator) -> tuple[list[Float32s], Curves]:
         """With a `check`, keeps the epoch that does best on it, and stops early when that is long past."""

@@ -78,7 +78,7 @@ def _replot(model: SiteModel, old: Examples, new: Examples, plot_alts_m: tuple[F
     """Move each plot to the new path. Returns the rows whose radar could still see the target."""
     visible = np.zeros(len(old), bool)
     radar = radar_indices(model, old.updates["radar_id"])
-    for index in np.flatnonzero(model.radars["has_plots"]):
+    for index in np.flatnonzero(model.radars["has_plots"]).tolist():
         own = radar == index
         if not own.any():
             continue

@@ -12,8 +12,9 @@ import numpy as np
 from trackalt_analysis.runs import Ints
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.records import UPDATE
 from trackalt_edge.manifest import Training
-from trackalt_edge.site_model import SiteModel
+from trackalt_edge.site_model import RADAR, SITE, SiteModel
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.network_fit import Curves
@@ -60,6 +61,11 @@ def save_run(run: Run, folder: Path) -> None:
         np.savez(file, release=version("trackalt"), layout=np.frombuffer(layout, np.uint8), **arrays)
 
 
+def _restored(array: np.ndarray) -> np.ndarray:
+    """NumPy's files forget that a record is aligned, and compiled code would take it for another type."""
+    return array.view(next((dtype for dtype in (UPDATE, SITE, RADAR) if dtype == array.dtype), array.dtype))
+
+
 def load_run(folder: Path) -> Run:
     path = folder / RUN_FILE
     if not path.is_file():
@@ -72,6 +78,6 @@ def load_run(folder: Path) -> Run:
                 raise InputError(
                     f"{folder} was written by trackalt {stored['release']}. Train again with this release."
                 )
-            return msgspec.json.decode(stored["layout"].tobytes(), type=Run, dec_hook=lambda _, name: stored[name])
+            return msgspec.json.decode(stored["layout"].tobytes(), type=Run, dec_hook=lambda _, name: _restored(stored[name]))
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}). Train again.") from error

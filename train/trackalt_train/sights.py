@@ -74,7 +74,8 @@ def sights(
     """How one radar sees each update at these altitudes, `age_s` earlier."""
     out = np.zeros(len(updates), SIGHT)
     age_s = np.zeros(len(updates)) if age_s is None else age_s
-    _fill_sights(model.site, model.radars, radar, *map(np.ascontiguousarray, (updates, alt_m, age_s)), out)
+    updates, alt_m = np.ascontiguousarray(updates), np.ascontiguousarray(alt_m)
+    _fill_sights(model.site, model.radars, radar, updates, alt_m, age_s, out)
     return out
 
 

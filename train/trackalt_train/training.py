@@ -35,8 +35,7 @@ REFLOWN_UPDATES = 250_000
 # Live calibration is given this long to settle before the held-out flights, as it would have on a device.
 SETTLING_S = 3600.0
 COSTS = {
-    "plot_alt_m": "the tracker's altitude is corrected as a whole, with no filter on the plots and no live calibration, "
-    "which leaves about half as much error again",
+    "plot_alt_m": "there is no filter on the plots and no live calibration, which can leave half as much error again",
     "snr_db": "weak plots cannot be told from strong ones, which leaves a few percent more error",
     "v_east_mps": "speed and aspect angle come from successive positions",
 }
