@@ -12,7 +12,7 @@ from trackalt_bridge.jit import compiled
 from trackalt_bridge.names import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
 from trackalt_edge import tracks as table_of
-from trackalt_edge.geometry import Place, dot, moved
+from trackalt_edge.geometry import Place, dot, length, moved
 from trackalt_edge.tracks import NO_TRACK
 
 AGREEING_UPDATES = 3
@@ -23,6 +23,8 @@ MAX_SNR_DB = 150.0
 # How far a target may stray from its straight line, and from its altitude, between updates.
 MAX_ACCELERATION_MPS2 = 20.0
 MAX_CLIMB_MPS = 100.0
+# An update this far ahead of the feed's clock must have travelled accordingly, or its time is damaged.
+AHEAD_S = 10.0
 
 CLOCK = np.dtype(
     [
@@ -89,35 +91,40 @@ def strays_m(track: Record, place: Place, dt_s: float) -> float:
 
 
 @compiled
-def continues(site: Record, track: Record, time: float, place: Place, alt_m: float) -> bool:
+def continues(site: Record, state: Record, track: Record, time: float, place: Place, alt_m: float) -> bool:
     dt_s = time - track.time
     if not 0 <= dt_s <= NEW_TRACK_AFTER_S:
         return False
-    # A young track's velocity is a guess.
-    leeway_mps = MAX_SPEED_MPS / 4 if track.updates < AGREEING_UPDATES else MAX_ACCELERATION_MPS2 * dt_s / 2
+    young = track.updates < AGREEING_UPDATES  # its velocity is a guess
+    if time - state.clock.time > AHEAD_S and not young:
+        travelled_m = strays_m(track, place, 0.0)
+        if travelled_m < length(track.v_east_mps, track.v_north_mps) * dt_s / 2:
+            return False
+    leeway_mps = MAX_SPEED_MPS / 4 if young else MAX_ACCELERATION_MPS2 * dt_s / 2
+    # A radar that is far out tugs the tracker's altitude with each plot.
+    tug_m = state.calibration.unabsorbed_rad * site.range_scale_m
     return (
         strays_m(track, place, dt_s) <= site.jump_m + leeway_mps * dt_s
-        and abs(alt_m - track.alt_m) <= site.alt_jump_m + MAX_CLIMB_MPS * dt_s
+        and abs(alt_m - track.alt_m) <= site.alt_jump_m + tug_m + MAX_CLIMB_MPS * dt_s
     )
 
 
 @compiled
-def admit(
-    site: Record, clock: Record, table: Record, tracks: Record, update: Record, time: float, place: Place
-) -> tuple[int, Status]:
+def admit(site: Record, state: Record, tracks: Record, update: Record, time: float, place: Place) -> tuple[int, Status]:
     """The update's track (NO_TRACK if it must touch none), and `OK`, `LATE` or `OUTSIDE`."""
+    clock, table = state.clock, state.table
     holder, rival = table_of.find(table, tracks, update.track_id)
     dt_s = time - tracks[holder].time
     on_clock = abs(time - clock.time) <= NEW_TRACK_AFTER_S
     slot, status = holder, Status.OK
-    if holder != NO_TRACK and continues(site, tracks[holder], time, place, update.alt_m):
+    if holder != NO_TRACK and continues(site, state, tracks[holder], time, place, update.alt_m):
         table_of.drop(table, tracks, rival)
     elif holder != NO_TRACK and -NEW_TRACK_AFTER_S <= dt_s < 0:
         return NO_TRACK, Status.LATE
     else:
         # With no holder, or one left behind by the clock, there is nothing to contradict.
         vacant = holder == NO_TRACK or (on_clock and abs(tracks[holder].time - clock.time) > 2 * NEW_TRACK_AFTER_S)
-        if rival != NO_TRACK and continues(site, tracks[rival], time, place, update.alt_m):
+        if rival != NO_TRACK and continues(site, state, tracks[rival], time, place, update.alt_m):
             slot = rival
         else:
             table_of.drop(table, tracks, rival)

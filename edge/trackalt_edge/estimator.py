@@ -10,31 +10,24 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status, Updates
-from trackalt_edge import admission, envelope, imm, physics
-from trackalt_edge.calibration import CALIBRATION, start_calibration
+from trackalt_edge import admission, envelope, imm, physics, trust
+from trackalt_edge.calibration import CALIBRATION, start_calibration, tracker_shift_m
 from trackalt_edge.features import describe_filter, describe_update, describe_window, squashed
 from trackalt_edge.geometry import Place, dot, length, moved, place_at, sight_from
-from trackalt_edge.physics import NO_RADAR, WILD_SIGMAS
+from trackalt_edge.physics import NO_RADAR
 from trackalt_edge.site_model import FEATURE_COUNT, FEATURES, MODES, SiteModel, Stage
-from trackalt_edge.surface import track_variance_m2, track_view
+from trackalt_edge.surface import TrackView, track_variance_m2, track_view
 from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK
 
-WARMING_UPDATES = 5
-# Longer than two turns of a slow surveillance radar.
-COASTING_AFTER_S = 25.0
 # Horizontal manoeuvres are averaged over this long.
 MOTION_TIME_S = 20.0
-# The shares in the health report forget over this many updates.
-HEALTH_UPDATES = 200.0
 
 STATE = np.dtype(
     [
         ("clock", admission.CLOCK),
         ("calibration", CALIBRATION),
         ("mode_scratch", imm.MODE, (MODES,)),
-        ("out_of_reach_share", "f8"),
-        ("unknown_radar_share", "f8"),
-        ("lacking_share", "f8"),
+        ("feed", trust.FEED),
         ("table", TABLE),
     ],
     align=True,
@@ -71,7 +64,7 @@ def _follow(site: Record, track: Record, update: Record, time: float, place: Pla
             memory_s = dt_s + min(track.updates - 1, MOTION_TIME_S / 2)
             v_east_mps += (dot(line, place.east) - v_east_mps * dt_s) / memory_s
             v_north_mps += (dot(line, place.north) - v_north_mps * dt_s) / memory_s
-    if track.updates >= WARMING_UPDATES:
+    if track.updates >= trust.WARMING_UPDATES:
         speed_mps, was_mps = length(v_east_mps, v_north_mps), length(track.v_east_mps, track.v_north_mps)
         turned_rad = (track.v_north_mps * v_east_mps - track.v_east_mps * v_north_mps) / max(speed_mps * was_mps, 1.0)
         track.turn_radps += (turned_rad - track.turn_radps * dt_s) / (dt_s + MOTION_TIME_S)
@@ -86,10 +79,17 @@ def _follow(site: Record, track: Record, update: Record, time: float, place: Pla
 
 
 @compiled
-def _distrust(estimate: Record, stage: Stage) -> None:
-    estimate.usable_stage = min(estimate.usable_stage, stage.value)
-    if estimate.status != Status.LATE.value:
-        estimate.status = Status.OUTSIDE.value
+def _debiased_tracker(
+    site: Record, radars: Record, state: Record, track: Record, update: Record, place: Place, view: TrackView
+) -> tuple[float, float]:
+    """The tracker's altitude without its bias, and the variance of what is left."""
+    if view.nearest_sight.range_m > site.reach_m:
+        return update.alt_m, site.tracker_rmse_m**2
+    variance_m2 = track_variance_m2(site, view, track.updates, update.alt_sigma_m if site.uses_sigma else math.nan)
+    shift_m, doubt_m = tracker_shift_m(site, radars, state.calibration, place, update.alt_m)
+    if state.feed.unknown_radar_share >= trust.NOTABLE_SHARE:
+        variance_m2 += site.tracker_rmse_m**2
+    return update.alt_m - view.bias_m - shift_m, variance_m2 + doubt_m**2 / site.track_spread
 
 
 @compiled
@@ -107,8 +107,7 @@ def _estimate_tracked(
     time = admission.unwrapped(state.clock, update.time)
     dt_s = _follow(site, track, update, time, place, out)
     view = track_view(site, radars, place, update.alt_m)
-    track_alt_m = update.alt_m - view.bias_m
-    track_var = track_variance_m2(site, view, track.updates, update.alt_sigma_m if site.uses_sigma else math.nan)
+    track_alt_m, track_var = _debiased_tracker(site, radars, state, track, update, place, view)
 
     radar = physics.radar_of(site, radars, update.radar_id)
     known = radar != NO_RADAR and (radars[radar].has_plots or not site.uses_plots)
@@ -137,38 +136,9 @@ def _estimate_tracked(
     describe_window(site, track, dt_s, belief.climb_mps, estimate, out)
     track.updates += 1
 
-    has_plot = site.uses_plots and not math.isnan(update.plot_alt_m)
-    lacking = (
-        envelope.lacks_track_columns(site, update)
-        or (has_plot and (not known or (site.uses_snr and math.isnan(snr_db))))
-        or (site.uses_plots and not has_plot and track.measurements == 0)
-    )
-    wild = abs(measured.sigmas) >= WILD_SIGMAS or (
-        has_plot and not (admission.has_altitude(update.plot_alt_m) and physics.plot_age_s(update) > -1)
-    )
-    state.out_of_reach_share += ((not in_reach) - state.out_of_reach_share) / HEALTH_UPDATES
-    state.unknown_radar_share += (unknown_radar - state.unknown_radar_share) / HEALTH_UPDATES
-    state.lacking_share += ((lacking and in_reach and not unknown_radar) - state.lacking_share) / HEALTH_UPDATES
-
-    if estimate.status == Status.OK.value:
-        if site.uses_plots and time - track.plot_time > COASTING_AFTER_S:
-            estimate.status = Status.COASTING.value
-        elif track.updates <= WARMING_UPDATES:
-            estimate.status = Status.WARMING.value
-    drifted = time - track.unfit_time < COASTING_AFTER_S
-    # The track surface holds for the radars as trained. With a new one, only fresh plots can be trusted.
-    on_plots = site.uses_plots and track.measurements > 0 and time - track.filter_time < COASTING_AFTER_S
-    if not (site.validated and in_reach) or state.calibration.unfit_share >= 0.5 or (unknown_radar and not on_plots):
-        _distrust(estimate, Stage.NONE)
-    elif (
-        lacking
-        or wild
-        or unknown_radar
-        or drifted
-        or not (envelope.is_covered(site, from_first) and envelope.flies_as_usual(site, track))
-    ):
-        _distrust(estimate, Stage.PHYSICS)
-    return not (lacking or wild or unknown_radar)
+    covered = envelope.is_covered(site, from_first)
+    setting = trust.Setting(known, unknown_radar, not math.isnan(snr_db), in_reach, covered)
+    return trust.judge(site, state, track, update, setting, measured.sigmas, estimate)
 
 
 @compiled
@@ -183,7 +153,7 @@ def estimate_one(
         status = Status.UNUSABLE
     elif admission.is_possible(update):
         time = admission.unwrapped(state.clock, update.time)
-        slot, status = admission.admit(site, state.clock, state.table, tracks, update, time, place)
+        slot, status = admission.admit(site, state, tracks, update, time, place)
     estimate.status = status.value
     if status != Status.OK:
         estimate.usable_stage = Stage.NONE.value

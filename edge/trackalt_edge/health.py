@@ -6,13 +6,15 @@ import msgspec
 import numpy as np
 
 from trackalt_bridge.records import NEW_TRACK_AFTER_S
-from trackalt_edge.calibration import REFRACTION
+from trackalt_edge.calibration import DRIFTED_RAD, REFRACTION
 from trackalt_edge.estimator import Estimator
+from trackalt_edge.trust import NOTABLE_SHARE, Misfit
 
-# A shift this large is no weather: it is worth a technician's look, even while it is being absorbed.
-DRIFTED_DEG = 0.05
-# One update in ten is a pattern, not a damaged line.
-NOTABLE_SHARE = 0.1
+MISFIT_REASONS = {
+    Misfit.PLACE: "the tracks are not where those in training were",
+    Misfit.RADAR_IDS: "it knows none of these radars",
+    Misfit.ERRORS: "the radars' errors are not those it learnt",
+}
 
 
 class Health(msgspec.Struct):
@@ -41,18 +43,17 @@ def health_of(estimator: Estimator) -> Health:
     }
     shifts_deg = {name: round(math.degrees(calibration["shift_rad"][1 + index]), 3) for name, index in radars.items()}
     unfit = [name for name, index in radars.items() if calibration["unfit"][index]]
-    drifted = [name for name, shift_deg in shifts_deg.items() if abs(shift_deg) >= DRIFTED_DEG]
+    drifted = [name for name, index in radars.items() if abs(calibration["shift_rad"][1 + index]) >= DRIFTED_RAD]
 
     warnings = []
-    misfit = "The model does not fit this feed: {}, so nothing is corrected. Train a model on this site's recordings."
-    if state["out_of_reach_share"] >= 0.5:
-        warnings.append(misfit.format("the tracks are far from its radars"))
-    elif state["unknown_radar_share"] >= 0.9:
-        warnings.append(misfit.format("it knows none of these radars"))
-    elif calibration["unfit_share"] >= 0.5:
-        warnings.append(misfit.format("the radars' errors are not those it learnt"))
-    fits = not warnings
-    if fits:
+    feed = state["feed"]
+    fits = bool(feed["misfit"] == Misfit.NONE)
+    if not fits:
+        warnings.append(
+            f"The model does not fit this feed: {MISFIT_REASONS[feed['misfit']]}, so nothing is corrected. "
+            "Retrain on this site's recordings."
+        )
+    elif calibration["confirmed"]:
         warnings += [
             f"Radar {name} has changed by more than live calibration can absorb; its tracks are `outside`. Retrain."
             for name in unfit
@@ -62,9 +63,10 @@ def health_of(estimator: Estimator) -> Health:
             for name in drifted
             if name not in unfit
         ]
-        if state["unknown_radar_share"] >= NOTABLE_SHARE:
+    if fits:
+        if feed["unknown_radar_share"] >= NOTABLE_SHARE:
             warnings.append("Plots come from a radar that training never saw; their updates are `outside`. Retrain.")
-        if state["lacking_share"] >= NOTABLE_SHARE:
+        if feed["lacking_share"] >= NOTABLE_SHARE:
             warnings.append(
                 "The feed lacks a column that the model was trained with, so its updates are `outside`. "
                 "Send the columns that `trackalt inspect MODEL` lists, or retrain without them."

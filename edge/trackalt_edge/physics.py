@@ -16,8 +16,6 @@ NO_RADAR = -1
 SAME_PLOT_S = 0.5
 # Until a track has this many measurements, its innovations say more about the filter's start than about a radar.
 SETTLED_MEASUREMENTS = 5
-# No honest outlier is this far off: the number is damaged.
-WILD_SIGMAS = 25.0
 MIN_SIGMA_M = 0.1
 
 
@@ -121,13 +119,18 @@ def measure_plot(
     for shift in range(shifts):
         track.alt_per_shift[shift] += dt_s * track.climb_per_shift[shift]
     live.set_effect(site, calibration, shifts, track, index, sight.range_m, slope)
-    if site.self_calibrates and track.measurements >= SETTLED_MEASUREMENTS and abs(sigmas) < WILD_SIGMAS:
+    if site.self_calibrates:
+        live.glance(calibration, radar.usual_surprise, sigmas)
+    if site.self_calibrates and track.measurements >= SETTLED_MEASUREMENTS:
         live.age(calibration, shifts, state.clock.elapsed_s)
         live.watch(calibration, index, radar.usual_surprise, sigmas)
+        live.watch_for_leap(calibration, index, track.bucket, sigmas, innovation_m / sight.range_m)
         live.learn(calibration, shifts, innovation_m, innovation_var * max(radar.usual_surprise, 1.0))
+        live.review(calibration, radars, index)
     if calibration.unfit[index]:
         track.unfit_time = track.time
-    if abs(sigmas) >= WILD_SIGMAS or (calibration.unfit[index] > 0 and calibration.unfit_share < 0.5):
+    # While the whole model is in doubt no answer uses the filter, which needs every plot to tell when it fits again.
+    if abs(sigmas) >= live.WILD_SIGMAS or (calibration.unfit[index] > 0 and not calibration.misfit):
         return Measurement(sigmas, 0.0, 0.0, 0.0, dt_s)
 
     honest = imm.update(site, track.modes, before.alt_m, innovation_m, slope, noise_var)
