@@ -100,11 +100,11 @@ FEATURE_GROUPS = {
     ),
     "modes": ("mode_weight", "mode_gap", "drift"),
     "update": ("interval", "youth", "plot_age", "tracker_jump", "tracker_sigma", "elevation", "range"),
-    "motion": ("speed", "turn", "speedup"),
+    "motion": ("alt", "speed", "turn", "speedup"),
     "aspect": ("cos_aspect", "broadside"),
     "snr": ("snr",),
-    # These let a network learn usual routes and flight levels. Only a network with no physics stage needs them.
-    "raw": ("east", "north", "alt", "v_east", "v_north", "v_up", "plot_gap", "cos_azimuth", "sin_azimuth", "radar"),
+    # These let a network learn usual routes. Only a network with no physics stage needs them.
+    "raw": ("east", "north", "v_east", "v_north", "v_up", "plot_gap", "cos_azimuth", "sin_azimuth", "radar"),
     "window": ("hindsight", "hindsight_level", "level", "mean_error", "mean_sigma", "last_error", "fill"),
 }
 _SHAPES = {"mode_weight": (MODES,), "mode_gap": (MODES,), "drift": (DRIFT_TIMES,)}

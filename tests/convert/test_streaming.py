@@ -20,7 +20,8 @@ def random_network(config):
     for variable in network.weights:
         if variable.ndim:
             variable.assign(variable + random.normal(0, 0.2, variable.shape))
-    network.head.kernel.assign(network.head.kernel * (1 if config.skip else 8))  # well above one int8 step
+    for layer in (network.gates, network.hidden, network.head):  # lifts the signal well above one int8 step
+        layer.kernel.assign(layer.kernel * 2.5)
     return network
 
 

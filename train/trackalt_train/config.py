@@ -22,7 +22,8 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     self_calibration: bool = True
     aspect: bool = True
     snr: bool = True
-    reflown_weight: Weight = 0.5
+    repeats: Annotated[int, Meta(ge=0, le=32)] = 8
+    reflown_weight: Weight = 1.0
     # The CNN-LSTM.
     filters: Width = 32
     units: Width = 32
@@ -39,7 +40,7 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     l1: Weight = 0.0
     l2: Weight = 0.0
     max_norm: Weight = 0.0
-    epochs: Annotated[int, Meta(ge=1, le=1000)] = 24
+    epochs: Annotated[int, Meta(ge=1, le=1000)] = 16
     quantized_epochs: Annotated[int, Meta(ge=0, le=1000)] = 0
     patience: Annotated[int, Meta(ge=0, le=1000)] = 8
     # The SVM.
@@ -54,6 +55,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "plain": {
         "physics": False,
         "self_calibration": False,
+        "repeats": 0,
         "reflown_weight": 0.0,
         "loss": "l2",
         "optimizer": "sgd",

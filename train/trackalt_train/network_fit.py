@@ -19,7 +19,7 @@ WINDOW, BATCH = 48, 96
 # A window in mid-track starts from a blank state that the device would not have, so its first steps only warm up.
 WARM_UP = 8
 # An epoch ends here however long the recording is, so that more data costs no more steps.
-MAX_BATCHES = 120
+MAX_BATCHES = 200
 
 
 @dataclass

@@ -1,14 +1,13 @@
-"""Fly the training flights again, lower, slower and less regularly, through the errors that were learnt.
+"""Fly the training flights again, through the errors that were learnt.
 
-Recordings are mostly airliners holding flight levels, and a model that relies on that harms gliders and helicopters.
-A reflown flight keeps its plots' real noise, in sigmas. Its biases come from the fitted surfaces at its new place.
+A few hundred flights are too few for a network, which would learn their noise by heart: so each is repeated with its
+plots' noise dealt out afresh. And they are mostly airliners holding flight levels, on which a model must not rely if
+it is to help gliders and helicopters: so each is also flown lower, slower and less regularly.
 """
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from trackalt_analysis.flight_paths import EARTH_RADIUS_M
-from trackalt_analysis.runs import Ints
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Record, Updates
 from trackalt_edge.site_model import SiteModel
@@ -16,31 +15,31 @@ from trackalt_train.examples import Examples
 from trackalt_train.sights import sights, track_views
 from trackalt_train.surfaces import radar_indices
 
-# The tracker is imitated by an alpha-beta filter with whichever of these time constants explains it best.
-LAG_TIMES_S = (0.01, 2.0, 4.0, 8.0, 12.0, 18.0, 27.0, 40.0)
+# The tracker is imitated by a Kalman filter, with whichever of these process noises explains it best.
+AGILITIES = 10.0 ** np.arange(-8, 2.1, 0.5)
+# A tracker reports a track once this many plots confirm it. Their noise is in no recording, and counts as unexplained.
+CONFIRMING_PLOTS = 3
 FULL_SPEED_SHARE = 0.15
-METRES_PER_DEGREE = np.radians(EARTH_RADIUS_M)
+# A repeated flight is moved up or down by about this share of the site's span of altitudes.
+REPEAT_SHIFT = 0.02
 
 
 @entry_point
-def _track_behind(time: Record, track: Record, alt_m: Record, lag_s: float, seen_m: Record, seen_mps: Record) -> None:
-    for row in range(len(time)):
-        seen_m[row], seen_mps[row] = alt_m[row], 0.0
-        if row and track[row] == track[row - 1]:
-            dt_s = time[row] - time[row - 1]
-            kept = np.exp(-0.7 * dt_s / lag_s)
-            predicted_m = seen_m[row - 1] + seen_mps[row - 1] * dt_s
-            seen_m[row] = alt_m[row] + kept**2 * (predicted_m - alt_m[row])
-            seen_mps[row] = seen_mps[row - 1] + 2 * (1 - kept) ** 2 / (1 + kept**2) * (alt_m[row] - predicted_m) / max(
-                dt_s, 1e-3
-            )
-
-
-def _lagged(time: Floats, track: Ints, alt_m: Floats, lag_s: float) -> tuple[Floats, Floats]:
-    """The altitude and climb rate that a tracker with no noise would report."""
-    seen_m, seen_mps = np.zeros(len(time)), np.zeros(len(time))
-    _track_behind(time, track, alt_m, lag_s, seen_m, seen_mps)
-    return seen_m, seen_mps
+def _kalman(dt_s: Record, precision: Record, alt_m: Record, agility: float, seen_m: Record, seen_mps: Record) -> None:
+    height = climb = p00 = p01 = p11 = 0.0
+    for row in range(len(dt_s)):
+        dt = dt_s[row]
+        if dt < 0:  # a track's first row
+            height, climb, p00, p01, p11 = alt_m[row], 0.0, 1 / CONFIRMING_PLOTS, 0.0, 60 * agility
+        else:
+            height += climb * dt
+            p00 += dt * (2 * p01 + dt * (p11 + agility * dt / 3))
+            p01 += dt * (p11 + agility * dt / 2)
+            p11 += agility * dt
+            gain = precision[row] / (1 + p00 * precision[row])
+            height, climb = height + gain * p00 * (alt_m[row] - height), climb + gain * p01 * (alt_m[row] - height)
+            p00, p01, p11 = p00 - gain * p00 * p00, p01 - gain * p00 * p01, p11 - gain * p01 * p01
+        seen_m[row], seen_mps[row] = height, climb
 
 
 def _rates(random: np.random.Generator, seconds: int, spread: float, rest_share: float) -> Floats:
@@ -50,7 +49,7 @@ def _rates(random: np.random.Generator, seconds: int, spread: float, rest_share:
     return np.asarray(uniform_filter1d(rates[spell], int(random.integers(5, 25))))
 
 
-def _new_path(random: np.random.Generator, updates: Updates, span_m: Floats, climb_mps: float) -> Floats:
+def _unusual_path(random: np.random.Generator, updates: Updates, span_m: Floats, climb_mps: float) -> Floats:
     """Bend and slow one track in place, and return its new altitudes."""
     since_s = updates["time"] - updates["time"][0]
     clock = np.arange(int(since_s[-1]) + 2)
@@ -74,47 +73,99 @@ def _new_path(random: np.random.Generator, updates: Updates, span_m: Floats, cli
     return np.asarray(span_m[1] - np.abs(rise_m % (2 * height) - height))  # bounces off floor and ceiling
 
 
-def _replot(model: SiteModel, old: Examples, new: Examples, plot_alts_m: tuple[Floats, Floats], age_s: Floats) -> Ints:
-    """Move each plot to the new path. Returns the rows whose radar could still see the target."""
-    visible = np.zeros(len(old), bool)
-    radar = radar_indices(model, old.updates["radar_id"])
-    for index in np.flatnonzero(model.radars["has_plots"]).tolist():
-        own = radar == index
-        if not own.any():
-            continue
-        was = sights(model, index, old.updates[own], plot_alts_m[0][own], age_s[own])
-        now = sights(model, index, new.updates[own], plot_alts_m[1][own], age_s[own])
-        noise_m = old.updates["plot_alt_m"][own] - plot_alts_m[0][own] - was["bias_m"]
-        noise_m *= np.sqrt(now["variance_m2"] / was["variance_m2"])
-        new.updates["plot_alt_m"][own] = plot_alts_m[1][own] + now["bias_m"] + noise_m
-        visible[own] = now["sin_elevation"] >= was["sin_elevation"].min()
-    return np.flatnonzero(visible)
+class Reflights:
+    """Takes the labelled tracks apart into truth, bias, lag and noise, and puts them together again in other ways."""
 
+    def __init__(self, model: SiteModel, examples: Examples) -> None:
+        rows = np.flatnonzero(examples.labelled)
+        rows = rows[np.argsort(examples.track[rows], kind="stable")]
+        self._model, self._old, track = model, examples[rows], examples.track[rows]
+        updates, true_alt_m = self._old.updates, self._old.true_alt_m
+        first = np.diff(track, prepend=-1) != 0
+        self._starts, self._dt_s = np.flatnonzero(first)[1:], np.where(first, -1, np.diff(updates["time"], prepend=0))
+        self._span_m = np.quantile(true_alt_m, [0.001, 0.95])
+        self._age_s = np.clip(np.nan_to_num(updates["time"] - updates["plot_time"]), 0, None)
+        self._radar = np.where(np.isfinite(updates["plot_alt_m"]), radar_indices(model, updates["radar_id"]), -1)
+        self._repeat = ~first & (np.diff(updates["plot_alt_m"], prepend=np.nan) == 0)
 
-def reflown(model: SiteModel, examples: Examples, random: np.random.Generator) -> Examples:
-    """One new flight for each labelled track."""
-    rows = np.flatnonzero(examples.labelled)
-    rows = rows[np.argsort(examples.track[rows], kind="stable")]
-    old, track = examples[rows], examples.track[rows]
-    time, starts = np.ascontiguousarray(old.updates["time"]), np.flatnonzero(np.diff(track)) + 1
-    views = track_views(model, old.updates)
-    noise_m = old.updates["alt_m"] - views["bias_m"]
-    lag_s = min(LAG_TIMES_S, key=lambda lag_s: np.var(noise_m - _lagged(time, track, old.true_alt_m, lag_s)[0]))
-    was_m, was_mps = _lagged(time, track, old.true_alt_m, lag_s)
-    climb_mps = max(float(np.quantile(np.abs(_lagged(time, track, old.true_alt_m, 8.0)[1]), 0.9)) / 2, 1.0)
+        self._plots = self._expected_plots(updates, true_alt_m)
+        self._noise_m = np.nan_to_num(updates["plot_alt_m"] - self._plots["bias_m"])
+        self._views = track_views(model, updates)
+        variance_m2 = np.where(self._plots["range_m"] > 0, self._plots["range_m"] ** 2, np.inf)
+        self._precision = np.ones(len(rows))
+        if np.isfinite(variance_m2).any():
+            self._precision = np.median(variance_m2[np.isfinite(variance_m2)]) / variance_m2 * ~self._repeat
+        unbiased_m = updates["alt_m"] - self._views["bias_m"]
+        self._agility = min(AGILITIES, key=lambda agility: np.var(self._explained(unbiased_m, agility)[1]))
+        self._noise_share, self._rest_m = self._explained(unbiased_m, self._agility)
 
-    updates, span_m = old.updates.copy(), np.quantile(old.true_alt_m, [0.001, 0.95])
-    true_alt_m = np.concatenate([_new_path(random, each, span_m, climb_mps) for each in np.split(updates, starts)])
-    now_m, now_mps = _lagged(time, track, true_alt_m, lag_s)
-    updates["alt_m"], updates["v_up_mps"] = now_m, updates["v_up_mps"] + now_mps - was_mps
-    now = track_views(model, updates)
-    updates["alt_m"] += now["bias_m"] + (noise_m - was_m) * np.sqrt(now["variance_m2"] / views["variance_m2"])
-    new = Examples(updates, true_alt_m)
-    if model.site["uses_plots"]:
-        age_s = np.clip(np.nan_to_num(time - updates["plot_time"]), 0, None)
-        then_m = [alt_m - age_s * _lagged(time, track, alt_m, 2.0)[1] for alt_m in (old.true_alt_m, true_alt_m)]
-        repeat = np.r_[False, np.diff(old.updates["plot_alt_m"]) == 0]
-        visible = _replot(model, old, new, (then_m[0], then_m[1]), age_s)
-        updates["plot_alt_m"] = updates["plot_alt_m"][np.maximum.accumulate(np.where(repeat, 0, np.arange(len(old))))]
-        new = new[visible]
-    return new[np.argsort(new.updates["time"], kind="stable")]
+    def _tracked(self, alt_m: Floats, agility: float) -> tuple[Floats, Floats]:
+        """The altitude and climb rate that the imitated tracker makes of these measurements."""
+        seen_m, seen_mps = np.zeros(len(alt_m)), np.zeros(len(alt_m))
+        _kalman(self._dt_s, self._precision, np.ascontiguousarray(alt_m), agility, seen_m, seen_mps)
+        return seen_m, seen_mps
+
+    def _explained(self, unbiased_m: Floats, agility: float) -> tuple[float, Floats]:
+        """How much of the reported plots' noise is in the tracker's altitude, and what is then left unexplained."""
+        error_m = unbiased_m - self._tracked(self._old.true_alt_m, agility)[0]
+        noise_m = self._tracked(self._noise_m * (self._dt_s >= 0), agility)[0]
+        share = float(np.clip(error_m @ noise_m / max(noise_m @ noise_m, 1e-9), 0, 1))
+        return share, error_m - share * noise_m
+
+    def _climb_mps(self, alt_m: Floats) -> Floats:
+        rise_m, dt_s = np.diff(alt_m, prepend=alt_m[0]) * (self._dt_s >= 0), np.maximum(self._dt_s, 0)
+        return np.asarray(uniform_filter1d(rise_m, 3) / np.maximum(uniform_filter1d(dt_s, 3), 0.5))
+
+    def _expected_plots(self, updates: Updates, true_alt_m: Floats) -> Record:
+        """Each plot's sight, with `bias_m` made the altitude that it would measure with no noise. Zero with no plot."""
+        then_m = true_alt_m - self._age_s * self._climb_mps(true_alt_m)
+        plots = np.zeros(len(updates), [(name, "f8") for name in ("bias_m", "variance_m2", "range_m", "sin_elevation")])
+        for index in np.flatnonzero(self._model.radars["has_plots"]).tolist():
+            own = self._radar == index
+            plots[own] = sights(self._model, index, updates[own], then_m[own], self._age_s[own])[
+                list(plots.dtype.names or ())
+            ]
+        plots["bias_m"] = np.where(plots["range_m"] > 0, plots["bias_m"] + then_m, np.nan)
+        return plots
+
+    def _flown(self, updates: Updates, true_alt_m: Floats, random: np.random.Generator) -> Examples:
+        """Fill in what the radars and the tracker would report along a new path."""
+        plots, has_plot = self._expected_plots(updates, true_alt_m), self._plots["range_m"] > 0
+        sigmas = np.zeros(len(updates))
+        sigmas[has_plot] = random.permutation(self._noise_m[has_plot] / np.sqrt(self._plots["variance_m2"][has_plot]))
+        noise_m = sigmas * np.sqrt(plots["variance_m2"])
+        updates["plot_alt_m"] = (plots["bias_m"] + noise_m)[
+            np.maximum.accumulate(np.arange(len(updates)) * ~self._repeat)
+        ]
+
+        share = self._noise_share * (self._dt_s >= 0)
+        was_mps = self._tracked(self._old.true_alt_m + share * self._noise_m, self._agility)[1]
+        updates["alt_m"], now_mps = self._tracked(true_alt_m + share * noise_m, self._agility)
+        views, sign = (
+            track_views(self._model, updates),
+            np.repeat(random.choice([-1, 1], len(self._starts) + 1), np.diff(np.r_[0, self._starts, len(updates)])),
+        )
+        updates["alt_m"] += views["bias_m"] + sign * self._rest_m * np.sqrt(
+            views["variance_m2"] / self._views["variance_m2"]
+        )
+        updates["v_up_mps"] = now_mps + sign * (updates["v_up_mps"] - was_mps)
+
+        visible = np.ones(len(updates), bool)
+        for index in np.unique(self._radar[has_plot]):
+            own = self._radar == index
+            visible[own] = plots["sin_elevation"][own] >= self._plots["sin_elevation"][own].min()
+        rows = np.flatnonzero(visible)
+        return Examples(updates, true_alt_m)[rows[np.argsort(updates["time"][rows], kind="stable")]]
+
+    def repeated(self, random: np.random.Generator) -> Examples:
+        """The same flights, a little higher or lower, with other noise."""
+        shifts_m = random.normal(0, REPEAT_SHIFT * np.ptp(self._span_m), len(self._starts) + 1)
+        shift_m = np.repeat(shifts_m, np.diff(np.r_[0, self._starts, len(self._old)]))
+        return self._flown(self._old.updates.copy(), self._old.true_alt_m + shift_m, random)
+
+    def unusual(self, random: np.random.Generator) -> Examples:
+        """One slow or irregular flight in place of each."""
+        updates = self._old.updates.copy()
+        climb_mps = max(float(np.quantile(np.abs(self._climb_mps(self._old.true_alt_m)), 0.9)) / 2, 1.0)
+        paths = [_unusual_path(random, each, self._span_m, climb_mps) for each in np.split(updates, self._starts)]
+        return self._flown(updates, np.concatenate(paths), random)

@@ -78,6 +78,8 @@ def load_run(folder: Path) -> Run:
                 raise InputError(
                     f"{folder} was written by trackalt {stored['release']}. Train again with this release."
                 )
-            return msgspec.json.decode(stored["layout"].tobytes(), type=Run, dec_hook=lambda _, name: _restored(stored[name]))
+            return msgspec.json.decode(
+                stored["layout"].tobytes(), type=Run, dec_hook=lambda _, name: _restored(stored[name])
+            )
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
         raise InputError(f"{path} is damaged ({error}). Train again.") from error

@@ -36,7 +36,7 @@ def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[n
     names = [name for name in names if name not in NEEDS or model.site[NEEDS[name]]]
     positions = np.arange(features.shape[1], dtype=np.float32).view(FEATURES)
     inputs = np.zeros(len(columns := np.concatenate([positions[name].ravel() for name in names]).astype(int)), INPUT)
-    sample = features[:: -(-len(features) // 100_000), columns].astype(float)
+    sample = features[:, columns].astype(float)
     inputs["feature"], inputs["centre"] = columns, sample.mean(axis=0)
     inputs["gain"] = 1 / (INPUT_SIGMAS * np.maximum(sample.std(axis=0), 0.01))
     return inputs

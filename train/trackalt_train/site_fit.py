@@ -14,7 +14,7 @@ from trackalt_edge.site_model import FEATURES, INPUT, SITE, SiteModel, Stage
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.filter_tuning import set_default_filter, tune_filter
-from trackalt_train.reflights import reflown
+from trackalt_train.reflights import Reflights
 from trackalt_train.sights import placed_radars, sights, track_views
 from trackalt_train.surfaces import fit_plot_surfaces, fit_track_surface, radar_indices
 
@@ -105,10 +105,8 @@ def fit_site(
         fit_plot_surfaces(model, examples)
     sample_flights = examples.some_tracks(TUNING_UPDATES)
     sets = [(sample_flights, 1.0)]
-    if config.reflown_weight and len(
-        others := reflown(model, sample_flights.some_tracks(TUNING_UPDATES * 2 // 3), random)
-    ):
-        sets.append((others, 2 * config.reflown_weight))
+    if config.reflown_weight and len(unusual := Reflights(model, sample_flights).unusual(random)):
+        sets.append((unusual, config.reflown_weight))
     tune_filter(model, sets)
     if site["uses_plots"]:
         _fit_usual_surprise(model, sample_flights)

@@ -3,35 +3,27 @@
 import functools
 import logging
 import math
-from collections.abc import Callable
 
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.matching import Matching
-from trackalt_analysis.runs import Mask
-from trackalt_analysis.scores import rms, window_mean
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
-from trackalt_edge.estimator import Estimator
 from trackalt_edge.manifest import Training
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
-from trackalt_train.network_fit import Lesson, NetworkTrainer
+from trackalt_train.model_fit import ModelFitter
+from trackalt_train.network_fit import NetworkTrainer
 from trackalt_train.radar_report import radar_biases
 from trackalt_train.radar_sites import radar_sites
-from trackalt_train.reflights import reflown
-from trackalt_train.run_folder import Fit, Run
-from trackalt_train.sequences import scaled_inputs, set_inputs
-from trackalt_train.site_fit import fit_site
+from trackalt_train.run_folder import Run
 from trackalt_train.splits import Fold, split_flights
-from trackalt_train.svm import fit_svm
 
 log = logging.getLogger("trackalt")
 
 # A column that fewer updates than this have would make the rest `outside`.
 USUAL_SHARE = 0.5
-REFLOWN_UPDATES = 250_000
 # Live calibration is given this long to settle before the held-out flights, as it would have on a device.
 SETTLING_S = 3600.0
 COSTS = {
@@ -58,55 +50,6 @@ def _fields_to_use(updates: Updates, radar_count: int, config: Config) -> list[s
     return [name for name in OPTIONAL_COLUMNS if name in fields]
 
 
-def _fit(
-    examples: Examples,
-    fold: Fold,
-    sites: NDArray[np.void],
-    fields: list[str],
-    config: Config,
-    seed: int,
-    trainer_for: Callable[[int], NetworkTrainer],
-) -> Fit:
-    """Weights come from `fold.fit` alone. `fold.choose`, where it has rows, picks the CNN-LSTM's best epoch."""
-    random = np.random.default_rng(seed)
-    real = examples.labelled_only_in(fold.fit)
-    model = fit_site(real, sites, fields, config, random)
-    sets = [(real, 1.0)]
-    if config.physics and config.reflown_weight:
-        sets.append((reflown(model, real.some_tracks(REFLOWN_UPDATES), random), config.reflown_weight))
-    estimates, features = map(
-        np.concatenate, zip(*(Estimator(model).estimate(each.updates) for each, _ in sets), strict=True)
-    )
-    wanted_m = np.concatenate([each.correction_m for each, _ in sets])
-    weight = np.concatenate([np.full(len(each), weight) for each, weight in sets])
-    labelled = np.isfinite(wanted_m) & (estimates["window_sigma_m"] > 0)
-    set_inputs(model, config, features[labelled])
-    unit_m = rms(estimates["sigma_m"][labelled])
-
-    inputs, check = scaled_inputs(model.step_inputs, features), None
-    if fold.choose.any():
-        rows = slice(len(real))
-        check = Lesson.of(inputs[rows], estimates[rows], examples.correction_m, fold.choose.astype(float), unit_m)
-        after_m = (examples.correction_m - estimates["correction_m"][rows])[fold.choose]
-        log.info(
-            "  Held out, the tracker's RMSE is %.1f m and the physics stage's %.1f m.",
-            rms(examples.correction_m[fold.choose]),
-            rms(after_m),
-        )
-        log.info("Training the CNN-LSTM, then the SVM.")
-    weights, curves = trainer_for(inputs.shape[1]).fit(
-        Lesson.of(inputs, estimates, wanted_m, weight, unit_m), check, random
-    )
-
-    window_m = np.concatenate([window_mean(np.abs(each.correction_m), each.track) for each, _ in sets])[labelled]
-    sigma_m = estimates["window_sigma_m"][labelled]
-    excess = (window_m - estimates["window_error_m"][labelled]) / sigma_m
-    svm = fit_svm(
-        scaled_inputs(model.window_inputs, features[labelled]), excess, weight[labelled] * sigma_m, config, random
-    )
-    return Fit(model, weights, svm, curves)
-
-
 def train(
     updates: Updates, matching: Matching, datum: str, given_sites: NDArray[np.void], config: Config, seed: int
 ) -> Run:
@@ -127,18 +70,13 @@ def train(
             *site[["radar_id", "lat_deg", "lon_deg"]].item(),
         )
 
-    trainer_for = functools.cache(lambda inputs: NetworkTrainer(inputs, config))
-    nothing = np.zeros(len(updates), bool)
-
-    def fit_on(rows: Mask, choose: Mask) -> Fit:
-        return _fit(examples, Fold(rows, choose, nothing), sites, fields, config, seed, trainer_for)
-
+    fitter = ModelFitter(examples, sites, fields, config, seed, functools.cache(lambda n: NetworkTrainer(n, config)))
     fold_fits = []
     for number, fold in enumerate(split.folds if len(split.folds) > 1 else (), 1):
         log.info("Fitting fold %d of %d.", number, len(split.folds))
-        fold_fits.append(fit_on(fold.fit, nothing))
+        fold_fits.append(fitter.fit(fold.fit))
     log.info("Fitting the model to %s updates.", f"{np.count_nonzero(split.fit):,}")
-    fit = fit_on(split.fit, split.folds[0].choose if len(split.folds) == 1 else nothing)
+    fit = fitter.fit(split.fit, split.folds[0].choose if len(split.folds) == 1 else None)
 
     training = Training(
         fields=fields,
