@@ -53,7 +53,7 @@ ESTIMATE = np.dtype(
 def _follow(site: Record, track: Record, update: Record, time: float, place: Place, out: Record) -> float:
     """Move the track to this update. Where the feed gives no velocity, it comes from the positions."""
     if track.updates == 0:
-        track.time, track.alt_m = time, update.alt_m
+        track.time, track.alt_m, track.correction_m = time, update.alt_m, site.constant_m * site.uses_physics
         track.v_east_mps = track.v_north_mps = track.v_up_mps = track.turn_radps = track.speedup_mps2 = 0.0
     dt_s = time - track.time
     v_east_mps, v_north_mps = update.v_east_mps, update.v_north_mps
@@ -106,7 +106,7 @@ def _estimate_tracked(
     """Fill in the estimate and the features. Returns whether they are fit for the CNN-LSTM."""
     time = admission.unwrapped(state.clock, update.time)
     dt_s = _follow(site, track, update, time, place, out)
-    view = track_view(site, radars, place, update.alt_m)
+    view = track_view(site, radars, place, update.alt_m + track.correction_m)
     track_alt_m, track_var = _debiased_tracker(site, radars, state, track, update, place, view)
 
     radar = physics.radar_of(site, radars, update.radar_id)
@@ -127,6 +127,7 @@ def _estimate_tracked(
     belief = imm.belief(track.modes)
     alt_m, estimate.sigma_m = physics.blend(site, track, belief, track_alt_m, track_var)
     estimate.correction_m = alt_m - update.alt_m
+    track.correction_m += (estimate.correction_m - track.correction_m) / 2  # damped, as it feeds back
 
     from_first = sight_from(radars[0], place, update.alt_m)
     out.east, out.north = from_first.east_m, from_first.north_m

@@ -33,6 +33,7 @@ TRACK = np.dtype(
         # The physics stage.
         ("measurements", "i8"),
         ("filter_time", "f8"),
+        ("correction_m", "f8"),  # lately; the track surface is looked up at the altitude so corrected
         ("modes", MODE, (MODES,)),
         ("alt_per_shift", "f4", (SHIFTS,)),
         ("climb_per_shift", "f4", (SHIFTS,)),

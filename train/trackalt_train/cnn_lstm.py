@@ -17,7 +17,7 @@ CONVOLUTIONS = 2
 CONV_WIDTH = 3
 POOL_WIDTH = 2
 # What the loss gets for each update, with distances in units of the physics stage's typical sigma.
-TARGETS = ("weight", "correction", "sigma", "wanted")
+TARGETS = ("weight", "correction", "sigma", "wanted", "caution")
 HUBER_SIGMAS = 2.0
 BOUND_WEIGHT, ERROR_WEIGHT = 2.0, 0.3
 
@@ -94,12 +94,12 @@ def loss_for(config: Config) -> keras.losses.Loss:
         return inner * (2 * ops.abs(miss) - inner)
 
     def loss(targets: Tensor, heads: Tensor) -> Tensor:
-        weight, correction, sigma, wanted = ops.unstack(targets, axis=-1)
+        weight, correction, sigma, wanted, caution = ops.unstack(targets, axis=-1)
         shift, spread, excess = ops.unstack(heads, axis=-1)
         refined, refined_sigma = uncompiled(network_levels)(correction, sigma, shift, spread)
         error = ops.stop_gradient(uncompiled(expected_size)(refined, refined_sigma)) + excess * sigma
         beyond = ops.abs(ops.stop_gradient(wanted - refined)) - SIGMAS_95 * refined_sigma
-        pinball = ops.maximum(0.95 * beyond, -0.05 * beyond) / sigma
+        pinball = ops.maximum(0.95 * caution * beyond, -0.05 * beyond) / sigma
         return weight * (
             squared(wanted - refined, sigma)
             + BOUND_WEIGHT * pinball

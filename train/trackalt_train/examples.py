@@ -4,9 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from trackalt_analysis.runs import Ints, Mask, track_numbers
 from trackalt_bridge.records import Floats, Updates
+
+
+def climb_rate_mps(dt_s: Floats, alt_m: Floats) -> Floats:
+    """Over a few updates either way, for rows grouped by track. `dt_s` is negative at each track's first."""
+    rise_m = np.diff(alt_m, prepend=alt_m[:1]) * (dt_s >= 0)
+    return np.asarray(uniform_filter1d(rise_m, 4) / np.maximum(uniform_filter1d(np.maximum(dt_s, 0), 4), 0.5))
 
 
 @dataclass
@@ -38,6 +45,16 @@ class Examples:
     @cached_property
     def track(self) -> Ints:
         return track_numbers(self.updates)
+
+    @cached_property
+    def true_climb_mps(self) -> Floats:
+        """Zero where there is no truth."""
+        rows = np.flatnonzero(self.labelled)
+        rows = rows[np.argsort(self.track[rows], kind="stable")]
+        dt_s = np.where(np.diff(self.track[rows], prepend=-1), -1, np.diff(self.updates["time"][rows], prepend=0))
+        climb_mps = np.zeros(len(self))
+        climb_mps[rows] = climb_rate_mps(dt_s, self.true_alt_m[rows])
+        return climb_mps
 
     def some_tracks(self, most_updates: int) -> "Examples":
         """Whole labelled tracks, spread evenly over the recording, with about this many updates in all."""

@@ -27,6 +27,9 @@ log = logging.getLogger("trackalt")
 ENOUGH_UPDATES = 1_200_000
 # For this many sets of usual flights, real or repeated, there is one of unusual ones.
 USUAL_SETS_PER_UNUSUAL = 3
+# A climb starts before any plot shows it, so bounds that hold 95 times in 100 overall would fail most where they
+# matter most. A bound missed in a climb or descent costs this many times more.
+CLIMBING_MPS, CLIMB_CAUTION = 4.0, 2.5
 
 
 @dataclass
@@ -38,6 +41,7 @@ class _Material:
     wanted_m: Floats
     window_error_m: Floats
     weight: Floats
+    caution: Floats
 
     @classmethod
     def of(cls, model: SiteModel, sets: list[tuple[Examples, float]]) -> "_Material":
@@ -47,6 +51,7 @@ class _Material:
                 each.correction_m,
                 window_mean(np.abs(each.correction_m), each.track),
                 weight * each.labelled,
+                np.where(np.abs(each.true_climb_mps) > CLIMBING_MPS, CLIMB_CAUTION, 1.0),
             )
             for each, weight in sets
             if len(each)
@@ -102,13 +107,15 @@ class ModelFitter:
         check, real_rows = None, slice(len(real))
         if choose is not None:
             before_m = self.examples.correction_m
-            check = Lesson.of(inputs[real_rows], estimates[real_rows], before_m, choose.astype(float), unit_m)
+            check = Lesson.of(
+                inputs[real_rows], estimates[real_rows], before_m, choose.astype(float), np.ones(len(real)), unit_m
+            )
             after_m = before_m - estimates["correction_m"][real_rows]
             log.info(
                 "  Held-out RMSE: tracker %.1f m, physics stage %.1f m.", rms(before_m[choose]), rms(after_m[choose])
             )
             log.info("Training the CNN-LSTM, then the SVM.")
-        lesson = Lesson.of(inputs, estimates, material.wanted_m, material.weight, unit_m)
+        lesson = Lesson.of(inputs, estimates, material.wanted_m, material.weight, material.caution, unit_m)
         weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random)
 
         taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate

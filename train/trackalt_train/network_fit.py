@@ -32,11 +32,18 @@ class Lesson:
 
     @classmethod
     def of(
-        cls, inputs: Float32s, estimates: NDArray[np.void], wanted_m: Floats, weight: Floats, unit_m: float
+        cls,
+        inputs: Float32s,
+        estimates: NDArray[np.void],
+        wanted_m: Floats,
+        weight: Floats,
+        caution: Floats,
+        unit_m: float,
     ) -> "Lesson":
         weight = np.where(np.isfinite(wanted_m), weight, 0.0)
         columns = {
             "weight": weight,
+            "caution": caution,
             "correction": estimates["correction_m"] / unit_m,
             "sigma": estimates["sigma_m"] / unit_m,
             "wanted": np.nan_to_num(wanted_m) / unit_m,

@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Record, Updates
 from trackalt_edge.site_model import SiteModel
-from trackalt_train.examples import Examples
+from trackalt_train.examples import Examples, climb_rate_mps
 from trackalt_train.sights import sights, track_views
 from trackalt_train.surfaces import radar_indices
 
@@ -83,6 +83,7 @@ class Reflights:
         updates, true_alt_m = self._old.updates, self._old.true_alt_m
         first = np.diff(track, prepend=-1) != 0
         self._starts, self._dt_s = np.flatnonzero(first)[1:], np.where(first, -1, np.diff(updates["time"], prepend=0))
+        self._track, self._tracks = np.cumsum(first) - 1, int(first.sum())
         self._span_m = np.quantile(true_alt_m, [0.001, 0.95])
         self._age_s = np.clip(np.nan_to_num(updates["time"] - updates["plot_time"]), 0, None)
         self._radar = np.where(np.isfinite(updates["plot_alt_m"]), radar_indices(model, updates["radar_id"]), -1)
@@ -90,7 +91,7 @@ class Reflights:
 
         self._plots = self._expected_plots(updates, true_alt_m)
         self._noise_m = np.nan_to_num(updates["plot_alt_m"] - self._plots["bias_m"])
-        self._views = track_views(model, updates)
+        self._views = track_views(model, updates, true_alt_m)
         variance_m2 = np.where(self._plots["range_m"] > 0, self._plots["range_m"] ** 2, np.inf)
         self._precision = np.ones(len(rows))
         if np.isfinite(variance_m2).any():
@@ -112,13 +113,9 @@ class Reflights:
         share = float(np.clip(error_m @ noise_m / max(noise_m @ noise_m, 1e-9), 0, 1))
         return share, error_m - share * noise_m
 
-    def _climb_mps(self, alt_m: Floats) -> Floats:
-        rise_m, dt_s = np.diff(alt_m, prepend=alt_m[0]) * (self._dt_s >= 0), np.maximum(self._dt_s, 0)
-        return np.asarray(uniform_filter1d(rise_m, 3) / np.maximum(uniform_filter1d(dt_s, 3), 0.5))
-
     def _expected_plots(self, updates: Updates, true_alt_m: Floats) -> Record:
         """Each plot's sight, with `bias_m` made the altitude that it would measure with no noise. Zero with no plot."""
-        then_m = true_alt_m - self._age_s * self._climb_mps(true_alt_m)
+        then_m = true_alt_m - self._age_s * climb_rate_mps(self._dt_s, true_alt_m)
         plots = np.zeros(len(updates), [(name, "f8") for name in ("bias_m", "variance_m2", "range_m", "sin_elevation")])
         for index in np.flatnonzero(self._model.radars["has_plots"]).tolist():
             own = self._radar == index
@@ -141,10 +138,7 @@ class Reflights:
         share = self._noise_share * (self._dt_s >= 0)
         was_mps = self._tracked(self._old.true_alt_m + share * self._noise_m, self._agility)[1]
         updates["alt_m"], now_mps = self._tracked(true_alt_m + share * noise_m, self._agility)
-        views, sign = (
-            track_views(self._model, updates),
-            np.repeat(random.choice([-1, 1], len(self._starts) + 1), np.diff(np.r_[0, self._starts, len(updates)])),
-        )
+        views, sign = track_views(self._model, updates, true_alt_m), random.choice([-1, 1], self._tracks)[self._track]
         updates["alt_m"] += views["bias_m"] + sign * self._rest_m * np.sqrt(
             views["variance_m2"] / self._views["variance_m2"]
         )
@@ -159,13 +153,12 @@ class Reflights:
 
     def repeated(self, random: np.random.Generator) -> Examples:
         """The same flights, a little higher or lower, with other noise."""
-        shifts_m = random.normal(0, REPEAT_SHIFT * np.ptp(self._span_m), len(self._starts) + 1)
-        shift_m = np.repeat(shifts_m, np.diff(np.r_[0, self._starts, len(self._old)]))
+        shift_m = random.normal(0, REPEAT_SHIFT * np.ptp(self._span_m), self._tracks)[self._track]
         return self._flown(self._old.updates.copy(), self._old.true_alt_m + shift_m, random)
 
     def unusual(self, random: np.random.Generator) -> Examples:
         """One slow or irregular flight in place of each."""
         updates = self._old.updates.copy()
-        climb_mps = max(float(np.quantile(np.abs(self._climb_mps(self._old.true_alt_m)), 0.9)) / 2, 1.0)
+        climb_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), 0.9)) / 2, 1.0)
         paths = [_unusual_path(random, each, self._span_m, climb_mps) for each in np.split(updates, self._starts)]
         return self._flown(updates, np.concatenate(paths), random)

@@ -80,10 +80,10 @@ def sights(
 
 
 @entry_point
-def _fill_views(sites: Record, radars: Record, updates: Record, counts: Record, out: Record) -> None:
+def _fill_views(sites: Record, radars: Record, updates: Record, alt_m: Record, counts: Record, out: Record) -> None:
     for row in range(len(updates)):
         update, seen = updates[row], out[row]
-        view = surface.track_view(sites[0], radars, geometry.place_at(update.lat_deg, update.lon_deg), update.alt_m)
+        view = surface.track_view(sites[0], radars, geometry.place_at(update.lat_deg, update.lon_deg), alt_m[row])
         seen.bias_m, seen.nearest_m = view.bias_m, view.nearest_sight.range_m
         seen.variance_m2 = surface.track_variance_m2(sites[0], view, counts[row], update.alt_sigma_m)
         terms = surface.track_noise_terms(view, counts[row], update.alt_sigma_m)
@@ -92,10 +92,10 @@ def _fill_views(sites: Record, radars: Record, updates: Record, counts: Record, 
 
 
 def track_views(
-    model: SiteModel, updates: Updates, earlier_updates: NDArray[np.int64] | None = None
+    model: SiteModel, updates: Updates, alt_m: Floats, earlier_updates: NDArray[np.int64] | None = None
 ) -> NDArray[np.void]:
-    """What all radars together make of each update."""
+    """What all radars together make of each update at these altitudes."""
     out = np.zeros(len(updates), VIEW)
     counts = np.zeros(len(updates), np.int64) if earlier_updates is None else earlier_updates
-    _fill_views(model.site, model.radars, np.ascontiguousarray(updates), np.ascontiguousarray(counts), out)
+    _fill_views(model.site, model.radars, np.ascontiguousarray(updates), np.ascontiguousarray(alt_m), counts, out)
     return out

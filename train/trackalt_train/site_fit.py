@@ -48,7 +48,7 @@ def _fit_envelope(model: SiteModel, examples: Examples) -> None:
         cells.append(uncompiled(coverage_cell)(np.clip(seen[f"{axis}_m"], *span_m), span_m).astype(int))
     site["covered"][tuple(cells)] = True
     site["covered"] = binary_dilation(site["covered"], np.ones((3, 3)), iterations=2)
-    site["reach_m"] = REACH_RATIO * _span(track_views(model, sample)["nearest_m"], 500.0)[1]
+    site["reach_m"] = REACH_RATIO * _span(track_views(model, sample, sample["alt_m"])["nearest_m"], 500.0)[1]
 
     order = np.argsort(examples.track, kind="stable")
     soon = (np.diff(examples.track[order]) == 0) & (np.diff(updates["time"][order]) < 15)

@@ -18,7 +18,7 @@ MIN_PLOTS = 30
 # More rows than these hardly sharpen a surface. The tracker's errors are so alike from update to update that few do.
 MAX_PLOT_ROWS, MAX_TRACK_ROWS = 200_000, 30_000
 # The tracker smooths over fine ripples, and all radars are fitted at once.
-TRACK_COARSENESS = 1.6
+TRACK_COARSENESS = 1.3
 CLIP_SIGMAS = 3.5
 MIN_VARIANCE_M2 = 0.01
 LAGS = 40
@@ -113,12 +113,13 @@ def fit_track_surface(model: SiteModel, examples: Examples) -> None:
     chosen = _thinned(np.flatnonzero(examples.labelled[by_track]), MAX_TRACK_ROWS)
     rows, earlier = by_track[chosen], earlier[chosen]
     updates, error_m = examples.updates[rows], model.site["constant_m"] - examples.correction_m[rows]
-    seen = [sights(model, index, updates, updates["alt_m"]) for index in range(len(model.radars))]
+    true_alt_m = examples.true_alt_m[rows]  # at the tracker's own altitude, the fit would learn usual flight levels
+    seen = [sights(model, index, updates, true_alt_m) for index in range(len(model.radars))]
     total = sum(each["weight"] for each in seen)
     designs = [design(each, each["weight"] / total) for each in seen]
     shapes = [shapes_for(each["knot"], TRACK_COARSENESS) for each in seen]
     regression = SurfaceRegression(designs, shapes, rms(error_m) / model.site["range_scale_m"][0])
-    residual_m, terms = error_m, track_views(model, updates, earlier)["noise_terms"]
+    residual_m, terms = error_m, track_views(model, updates, true_alt_m, earlier)["noise_terms"]
     for round_ in range(2):
         variance_m2 = terms @ _noise_weights(terms, residual_m)
         precision = _precision(residual_m, variance_m2, examples.track[rows] if round_ else np.arange(len(rows)))
