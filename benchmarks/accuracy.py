@@ -95,14 +95,14 @@ def _compared(errors_m: dict[str, Floats], default: dict[str, Outcome]) -> list[
 
 
 def methods(bench: Bench) -> Rows:
-    """Methods. The change is from the whole product. The trees see all the fields of one update."""
+    """Methods. The change is from the whole product. Trees see one update, with its ranges and elevations."""
     site, shelf = bench.site, bench.shelf
     yield ["method", *_per_part("RMSE, m", "change, m")]
     plain = shelf.model(site, bench.plain_config, PLAIN_STAGE_NAMES[Stage.NETWORK])
     for name, errors_m in {
         "tracker": {name: part.correction_m for name, part in site.parts.items()},
         "constant": constant_errors_m(site),
-        "boosted trees": tree_errors_m(site),
+        "boosted trees": tree_errors_m(site, bench.model.site_model),
         "plain CNN-LSTM": bench.errors_m(plain),
         "physics alone": bench.errors_m(shelf.model(site, bench.config, STAGE_NAMES[Stage.PHYSICS])),
         f"the whole product ({bench.model.manifest.stages})": bench.errors_m(bench.model),

@@ -10,7 +10,9 @@ from trackalt_analysis.scores import window_mean
 from trackalt_bridge.records import Floats, Updates, fields_present
 from trackalt_edge.estimator import Estimator
 from trackalt_edge.model_file import Model
+from trackalt_edge.site_model import SiteModel
 from trackalt_train.sequences import Float32s, scaled_inputs
+from trackalt_train.sights import sights
 
 # An exact kernel SVM takes time in the square of this.
 SVR_ROWS = 8000
@@ -22,17 +24,21 @@ def constant_errors_m(site: Site) -> dict[str, Floats]:
     return {name: part.correction_m - mean_m for name, part in site.parts.items()}
 
 
-def tree_errors_m(site: Site) -> dict[str, Floats]:
-    """What boosted trees leave in each part. They see every field of one update, and its plot's gap and age."""
+def tree_errors_m(site: Site, geometry: SiteModel) -> dict[str, Floats]:
+    """What boosted trees leave in each part. They see every field of one update, its plot's gap and age, and sights."""
     fields = ["lat_deg", "lon_deg", "alt_m", *fields_present(site.train)]
     # A tree cannot subtract, and a time of day would mean nothing on another night.
     origins = {"plot_alt_m": "alt_m", "plot_time": "time"}
 
     def inputs(updates: Updates) -> Floats:
-        return np.column_stack([updates[name] - (updates[origins[name]] if name in origins else 0) for name in fields])
+        columns = [updates[name] - (updates[origins[name]] if name in origins else 0) for name in fields]
+        seen = [sights(geometry, index, updates, updates["alt_m"]) for index in range(len(geometry.radars))]
+        return np.column_stack(columns + [each[name] for each in seen for name in ("range_m", "sin_elevation")])
 
     known = site.matched[site.matched.labelled]
-    trees = HistGradientBoostingRegressor(max_iter=300, early_stopping=False, random_state=0)
+    trees = HistGradientBoostingRegressor(
+        max_iter=600, max_leaf_nodes=127, learning_rate=0.06, early_stopping=False, random_state=0
+    )
     trees.fit(inputs(known.updates), known.correction_m)
     return {name: part.correction_m - trees.predict(inputs(part.updates)) for name, part in site.parts.items()}
 

@@ -1,7 +1,11 @@
 """One small simulated site and one model trained on it, shared by all tests."""
 
+import hashlib
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +14,8 @@ from trackalt_analysis.recordings import read_tracks
 from trackalt_analysis.simulator import simulate_site
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model
+
+MODEL_SOURCES = ("train/*/*.py", "convert/*/*.py", "analysis/*/simulator/*.py", "edge/*/*.py", "tests/conftest.py")
 
 
 @pytest.fixture(scope="session")
@@ -20,18 +26,19 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run_folder(site, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    (folder / "quick.toml").write_text("epochs = 8")
-    tracks, truth = [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]
-    api.train(tracks, truth, folder, site / "radars.csv", folder / "quick.toml")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def model_path(run_folder):
-    api.convert(run_folder, run_folder / "site.trackalt", "physics+cnn-lstm")
-    return run_folder / "site.trackalt"
+def model_path(site, tmp_path_factory, pytestconfig):
+    """Kept in pytest's cache until the numerical code changes. `pytest --cache-clear` trains it again."""
+    sources = (path.read_bytes() for pattern in MODEL_SOURCES for path in sorted(pytestconfig.rootpath.glob(pattern)))
+    digest = hashlib.sha256(
+        b"".join(source for source in sources if b"numpy" in source or b"jit" in source)
+    ).hexdigest()
+    cached, folder = pytestconfig.cache.mkdir("models") / f"{digest}.trackalt", tmp_path_factory.mktemp("run")
+    if not cached.exists():
+        (folder / "quick.toml").write_text("epochs = 6\nrepeats = 3")
+        tracks, truth = [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]
+        api.train(tracks, truth, folder, radars=site / "radars.csv", config=folder / "quick.toml")
+        api.convert(folder, cached, "physics+cnn-lstm")
+    return Path(shutil.copy(cached, folder / "site.trackalt"))
 
 
 @pytest.fixture(scope="session")
@@ -66,3 +73,15 @@ def trackalt():
         )
 
     return command
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds an outside program. Without it a test is skipped, except in CI."""
+
+    def find(name):
+        if path := shutil.which(name):
+            return path
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+
+    return find

@@ -29,7 +29,7 @@ def product(model, recordings):
 
 @pytest.fixture(scope="module")
 def trees(recordings):
-    return tree_errors_m(recordings)
+    return tree_errors_m(recordings, model.site_model)
 
 
 def flown(ids, times, true_alt_m, **columns):

@@ -13,11 +13,12 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 
 def track_numbers(updates: Updates) -> Ints:
-    """Each update's track, numbered from 0 in order of appearance. A long silence starts a new one."""
+    """Each update's track, numbered from 0 in order of appearance. A silence or an end starts a new one."""
     ids = pd.factorize(track_ids(updates))[0]
     order = np.argsort(ids, kind="stable")
+    ends = np.cumsum(updates["ended"][order]) - updates["ended"][order]
     track = np.empty(len(updates), np.int64)
-    track[order] = run_numbers(ids[order], updates["time"][order], NEW_TRACK_AFTER_S)
+    track[order] = run_numbers(ids[order] + ends, updates["time"][order], NEW_TRACK_AFTER_S)
     return in_order_of_appearance(track)
 
 

@@ -40,6 +40,12 @@ def flies_as_usual(site: Record, track: Record) -> bool:
 
 
 @compiled
+def has_new_source(site: Record, update: Record) -> bool:
+    """Whether the altitude was made in a way that training never saw, and so has other errors."""
+    return site.alt_sources != 0 and update.alt_source != 0 and (site.alt_sources >> update.alt_source) & 1 == 0
+
+
+@compiled
 def lacks_track_columns(site: Record, update: Record) -> bool:
     return (
         (site.uses_velocity and math.isnan(update.v_east_mps + update.v_north_mps))

@@ -17,7 +17,7 @@ from trackalt_edge.geometry import Place, dot, length, moved, place_at, sight_fr
 from trackalt_edge.physics import NO_RADAR
 from trackalt_edge.site_model import FEATURE_COUNT, FEATURES, MODES, SiteModel, Stage
 from trackalt_edge.surface import TrackView, track_variance_m2, track_view
-from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK
+from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK, drop
 
 # Horizontal manoeuvres are averaged over this long.
 MOTION_TIME_S = 20.0
@@ -122,7 +122,7 @@ def _estimate_tracked(
         estimate.new_plot = known and in_reach and physics.take_new_plot(track, update, time)
         if estimate.new_plot and site.uses_physics:
             measured = physics.measure_plot(site, radars, state, track, radar, place, snr_db)
-    elif site.uses_physics and (dt_s > 0 or track.updates == 0):
+    elif site.uses_physics and (track.updates == 0 or (dt_s > 0 and not update.coasting)):
         measured = physics.measure_track(site, state, track, track_alt_m, track_var)
     belief = imm.belief(track.modes)
     alt_m, estimate.sigma_m = physics.blend(site, track, belief, track_alt_m, track_var)
@@ -152,7 +152,7 @@ def estimate_one(
     place = place_at(update.lat_deg, update.lon_deg)
     if not admission.has_altitude(update.alt_m):
         status = Status.UNUSABLE
-    elif admission.is_possible(update):
+    elif admission.is_possible(update) and not envelope.has_new_source(site, update):
         time = admission.unwrapped(state.clock, update.time)
         slot, status = admission.admit(site, state, tracks, update, time, place)
     estimate.status = status.value
@@ -164,6 +164,8 @@ def estimate_one(
     elif _estimate_tracked(site, radars, state, tracks[slot], update, place, estimate, out):
         estimate.slot, estimate.first_step = slot, tracks[slot].network_steps == 0
         tracks[slot].network_steps += 1
+    if update.ended:
+        drop(state.table, tracks, slot)
 
 
 @entry_point

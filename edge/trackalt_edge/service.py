@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.outbox import Outbox
 from trackalt_bridge.ports import Port
 from trackalt_bridge.records import Updates, blank_updates, track_ids
@@ -36,7 +37,7 @@ class Service:
         self._manifest = model.manifest
         self._engine = Engine(model)
         self._source, self._sink, self._wire = source, sink, wire
-        self._decoder = wire.decoder()
+        self._decoder = wire.decoder(PLAIN_FEED)
         # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
         self._may_drop = not (source.patient or sink.patient)
         self._outbox = Outbox(sink, wire.terminator, self._may_drop)
@@ -60,7 +61,7 @@ class Service:
         sample = blank_updates(1)
         track_ids(sample)[0] = b"1"
         sample["time"] = sample["lat_deg"] = sample["lon_deg"] = sample["alt_m"] = 1.0
-        for event in self._wire.decoder().feed(self._wire.encode_updates(sample)):
+        for event in self._wire.decoder(PLAIN_FEED).feed(self._wire.encode_updates(sample)):
             if not isinstance(event, Reset):
                 self._wire.encode_answers(self._engine.answer(event))
         self._engine.reset()

@@ -78,6 +78,7 @@ SITE = np.dtype(
         ("speed_span_mps", "f8", (2,)),
         ("climb_span_mps", "f8", (2,)),
         ("snr_span_db", "f8", (2,)),
+        ("alt_sources", "i8"),  # a bit for each that training saw; none if its format had no such field
         ("east_span_m", "f8", (2,)),
         ("north_span_m", "f8", (2,)),
         ("covered", "u1", (COVERAGE_CELLS, COVERAGE_CELLS)),

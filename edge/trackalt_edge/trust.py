@@ -116,7 +116,7 @@ def judge(
     disturbed = track.time - track.unfit_time < COASTING_AFTER_S
 
     if estimate.status == Status.OK.value:
-        if site.uses_plots and track.time - track.plot_time > COASTING_AFTER_S:
+        if update.coasting or (site.uses_plots and track.time - track.plot_time > COASTING_AFTER_S):
             estimate.status = Status.COASTING.value
         elif track.updates <= WARMING_UPDATES:
             estimate.status = Status.WARMING.value

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trackalt_bridge.csv_parser import DONE, FULL, MAX_LINE_BYTES, OTHER_LINE, as_slots, layout_of, parse_lines
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -34,7 +35,7 @@ _CHECKED_LINE = re.compile(rb"(.*)\*([0-9a-fA-F]{8})")
 class Decoder:
     """Holds at most one unfinished line. A line that cannot be read is counted in `unreadable` and skipped."""
 
-    def __init__(self) -> None:
+    def __init__(self, feed: Feed = PLAIN_FEED) -> None:
         self.unreadable = 0
         self._layout = _DEFAULT_LAYOUT
         self._ignored_columns: list[str] = []

@@ -53,6 +53,9 @@ UPDATE = np.dtype(
         ("track_id", "u1", (TRACK_ID_BYTES,)),
         *((name, "f8") for name in UPDATE_COLUMNS if name != "track_id"),
         ("checked", "?"),  # it came with a checksum, so its answer gets one
+        ("coasting", "?"),  # the tracker says that it has no new plot
+        ("ended", "?"),  # the tracker says that this is the track's last update
+        ("alt_source", "u1"),  # 0 where the format has no such field; from CAT062, 1 + SRC of I062/080
     ],
     align=True,
 )

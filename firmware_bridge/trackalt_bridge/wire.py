@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Answers, Updates
 
 
@@ -27,7 +28,7 @@ class WireFormat:
 
     terminator: bytes
     # The device's side. A status is a JSON object.
-    decoder: Callable[[], UpdateDecoder]
+    decoder: Callable[[Feed], UpdateDecoder]
     encode_answers: Callable[[Answers], bytes]
     encode_status: Callable[[bytes], bytes]
     # The host's side. The decoders take one record without its terminator, and give None if it is something else.

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -126,3 +128,19 @@ def test_no_number_in_an_update_puts_nan_or_infinity_in_an_answer(answer, update
         damaged[name][row] = value
     answers = answer(damaged)
     assert np.isfinite(numbers(answers[answers["status"] != Status.UNUSABLE])).all()
+
+
+def test_the_trackers_own_word_on_coasting_and_track_end_is_taken(answer, one_track):
+    flagged = one_track.copy()
+    flagged["coasting"][20] = flagged["ended"][30] = True
+    assert list(answer(flagged)["status"][[20, 30, 31]]) == [Status.COASTING, Status.OK, Status.WARMING]
+
+
+def test_an_altitude_source_that_training_never_saw_is_outside(model, one_track):
+    trained_on_radar = dataclasses.replace(model, site_model=model.site_model.copy())
+    trained_on_radar.site_model.site["alt_sources"] = 1 << 3
+    sourced = one_track.copy()
+    sourced["alt_source"], sourced["alt_source"][40] = 3, 8
+    answers = Engine(trained_on_radar).answer(sourced)
+    assert list(answers["status"][39:42]) == [Status.OK, Status.OUTSIDE, Status.OK]
+    assert answers["correction_m"][40] == 0

@@ -3,6 +3,7 @@ import logging
 import numpy as np
 import pytest
 
+from trackalt import api
 from trackalt_analysis.matching import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
@@ -10,12 +11,13 @@ from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
 from trackalt_convert.conversion import convert
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import save_model
+from trackalt_hardware.harness import run_harness
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.radar_sites import radar_sites
 from trackalt_train.training import train
 
-QUICK = Config(epochs=3, filters=8, units=8)
+QUICK = Config(epochs=3, repeats=1, filters=8, units=8)
 
 
 def trained(simulation, config=QUICK, seed=0, radars=True):
@@ -68,3 +70,12 @@ def test_a_seed_fixes_the_model(one_short_flight, tmp_path):
         save_model(model, tmp_path / "model.trackalt")
     assert models[0].manifest.model_id == models[1].manifest.model_id
     assert models[0].cnn_lstm != models[2].cnn_lstm
+
+
+def test_the_plain_preset_learns_and_passes_the_harness(site, tmp_path):
+    (tmp_path / "quick.toml").write_text("epochs = 6")
+    tracks, truth = [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]
+    api.train(tracks, truth, tmp_path, site / "radars.csv", tmp_path / "quick.toml", "plain")
+    manifest = api.convert(tmp_path, tmp_path / "plain.trackalt", "cnn-lstm")
+    assert manifest.int8_rmse_m < 0.9 * manifest.tracker_rmse_m
+    assert run_harness(tmp_path / "plain.trackalt", site / "odd-tracks.csv.gz").passed

@@ -110,7 +110,7 @@ class Reflights:
         """How much of the reported plots' noise is in the tracker's altitude, and what is then left unexplained."""
         error_m = unbiased_m - self._tracked(self._old.true_alt_m, agility)[0]
         noise_m = self._tracked(self._noise_m * (self._dt_s >= 0), agility)[0]
-        share = float(np.clip(error_m @ noise_m / max(noise_m @ noise_m, 1e-9), 0, 1))
+        share = float(np.clip(error_m @ noise_m / max(float(noise_m @ noise_m), 1e-9), 0, 1))
         return share, error_m - share * noise_m
 
     def _expected_plots(self, updates: Updates, true_alt_m: Floats) -> Record:

@@ -36,6 +36,7 @@ def _fit_envelope(model: SiteModel, examples: Examples) -> None:
     """From all updates, with truth or without."""
     examples = examples[np.isfinite(examples.updates["alt_m"])]
     site, updates = model.site[0], examples.updates
+    site["alt_sources"] = sum(1 << int(source) for source in np.unique(updates["alt_source"]) if source)
     site["alt_span_m"] = _span(updates["alt_m"], 30.0)
     site["speed_span_mps"] = _span(np.hypot(updates["v_east_mps"], updates["v_north_mps"]), 5.0)
     site["climb_span_mps"] = _span(updates["v_up_mps"], 2.0)
