@@ -25,7 +25,7 @@ def constant_errors_m(site: Site) -> dict[str, Floats]:
 
 
 def tree_errors_m(site: Site, geometry: SiteModel) -> dict[str, Floats]:
-    """What boosted trees leave in each part. They see every field of one update, its plot's gap and age, and sights."""
+    """What boosted trees leave in each part. They see one update, with its ranges and elevations."""
     fields = ["lat_deg", "lon_deg", "alt_m", *fields_present(site.train)]
     # A tree cannot subtract, and a time of day would mean nothing on another night.
     origins = {"plot_alt_m": "alt_m", "plot_time": "time"}

@@ -28,7 +28,7 @@ def product(model, recordings):
 
 
 @pytest.fixture(scope="module")
-def trees(recordings):
+def trees(model, recordings):
     return tree_errors_m(recordings, model.site_model)
 
 

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
+from trackalt_analysis.clock_offset import truth_ahead_s
 from trackalt_analysis.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
+from trackalt_analysis.mismatch import refuse_other_units, why_nothing_matches
 from trackalt_analysis.runs import Ints, Mask, in_order_of_appearance, moving_mean, run_numbers, track_numbers
 from trackalt_analysis.site import Truth
 from trackalt_bridge.errors import InputError
@@ -58,6 +60,7 @@ class Matching:
     dropped: Mapping[Dropped, int]  # updates
     truth_spikes: int  # truth points left out
     gate_m: float
+    truth_ahead_s: float  # found from the paths, and allowed for
 
     @property
     def matched(self) -> int:
@@ -73,24 +76,30 @@ class Matching:
         """What was kept and dropped, in one line."""
         counts = [f"{count:,} {reason.value}" for reason, count in self.dropped.items() if count]
         counts += [f"{self.truth_spikes:,} truth spikes"] * bool(self.truth_spikes)
+        side = "ahead of" if self.truth_ahead_s > 0 else "behind"
+        clock = f" The truth's clock is {abs(self.truth_ahead_s):g} s {side} the tracker's, which is allowed for."
         return (
             f"Matched {self.matched:,} of {len(self.flight):,} updates to {self.flights:,} "
             f"flight{'s' * (self.flights != 1)}, with a gate of {self.gate_m:,.0f} m. "
-            f"Left out: {', '.join(counts) or 'nothing'}."
+            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}"
         )
 
 
-def match(updates: Updates, truth: Truth, truth_ahead_s: float = 0.0) -> Matching:
-    """Find the true altitude of updates in time order. The truth's clock reads `truth_ahead_s` more than theirs."""
+def match(updates: Updates, truth: Truth) -> Matching:
+    """Find the true altitude of updates in time order, allowing for an offset between the two clocks."""
     paths = FlightPaths(truth.points)
     if not len(updates):
         raise InputError("there are no track updates to match. Give a recording that holds some.")
     if not len(paths.points):
         raise InputError("the truth log has no point with a time, a place and an altitude. Give one that has.")
-    time, place_m = updates["time"] + truth_ahead_s, earth_centred_m(updates)
+    place_m = earth_centred_m(updates)
+    spread_m = np.sqrt(place_m.var(axis=0).sum())
+    near_m = float(np.clip(USUAL_MISS_PER_SPREAD * spread_m, 5 * USUAL_MISS_M[0], USUAL_MISS_M[1]))
+    ahead_s = truth_ahead_s(paths, updates["time"], place_m, near_m)
+    time = updates["time"] + ahead_s
     pairs = _pairs(paths, time, place_m, track_numbers(updates))
     nearest_m = pairs["miss_m"][_ranked(pairs, "miss_m")[0]]
-    gate_m = GATE_PER_USUAL_MISS * _usual_miss_m(nearest_m, spread_m=float(np.sqrt(place_m.var(axis=0).sum())))
+    gate_m = GATE_PER_USUAL_MISS * _usual_miss_m(nearest_m, near_m)
 
     near = int(np.count_nonzero(nearest_m < gate_m))
     pairs = _following(pairs, time, gate_m)
@@ -98,11 +107,14 @@ def match(updates: Updates, truth: Truth, truth_ahead_s: float = 0.0) -> Matchin
     clear = pairs[best[rival_m > CLEAR_RATIO * pairs["path_m"][best]]]
     kept = clear[~_contested(clear, time)]
     if not len(kept):
-        raise InputError(_why_nothing_matches(updates, paths.points, nearest_m, doubtful=len(best)))
+        doubtful = "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
+        cause = doubtful if len(best) else why_nothing_matches(updates, paths, nearest_m, near_m)
+        raise InputError(f"no track matches the truth. {cause}")
 
     rows = kept["update"]
     true_alt_m, flight = np.full(len(updates), np.nan), np.full(len(updates), -1, np.int64)
     true_alt_m[rows], flight[rows] = paths.alt_m(kept["flight"], time[rows]), in_order_of_appearance(kept["flight"])
+    refuse_other_units(updates["alt_m"], true_alt_m)
     passing = near - int(np.count_nonzero(np.bincount(pairs["update"], pairs["miss_m"] < gate_m)))
     dropped = {
         Dropped.NO_TRUTH: len(updates) - len(best) - passing,
@@ -110,7 +122,7 @@ def match(updates: Updates, truth: Truth, truth_ahead_s: float = 0.0) -> Matchin
         Dropped.TWO_AIRCRAFT: len(best) - len(clear),
         Dropped.TWO_TRACKS: len(clear) - len(kept),
     }
-    return Matching(true_alt_m, flight, dropped, paths.spikes, gate_m)
+    return Matching(true_alt_m, flight, dropped, paths.spikes, gate_m, ahead_s)
 
 
 def _pairs(paths: FlightPaths, time: Floats, place_m: Floats, track: Ints) -> NDArray[np.void]:
@@ -135,7 +147,7 @@ def _ranked(pairs: NDArray[np.void], distance: str) -> tuple[Ints, Floats]:
     return best, rival_m[update[best]]
 
 
-def _usual_miss_m(nearest_m: Floats, spread_m: float) -> float:
+def _usual_miss_m(nearest_m: Floats, largest_m: float) -> float:
     """The tracker's usual horizontal error, or 0 if the tracks follow none of the flights.
 
     On a log scale, distances to the nearest flight have one hump for tracks that follow it and another, farther out
@@ -148,7 +160,6 @@ def _usual_miss_m(nearest_m: Floats, spread_m: float) -> float:
     counting_sigma = np.sqrt(density[humps] / (2 * np.sqrt(np.pi) * SMOOTHING_BINS))
     distinct = shape["prominences"] > np.maximum(0.2 * density[humps], 4 * counting_sigma)
     humps_m = 10 ** edges[humps[distinct | (density[humps] == density.max())]]
-    largest_m = np.clip(USUAL_MISS_PER_SPREAD * spread_m, 5 * USUAL_MISS_M[0], USUAL_MISS_M[1])
     if not len(humps_m) or humps_m[0] > largest_m:
         return 0.0
     return max(float(humps_m[0]), USUAL_MISS_M[0])
@@ -182,33 +193,3 @@ def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:
         rival = (flight[other] == flight) & (track[other] != track) & alive
         contested[order] |= rival & (path_m[other] <= CLEAR_RATIO * path_m)
     return contested
-
-
-def _why_nothing_matches(updates: Updates, points: NDArray[np.void], nearest_m: Floats, doubtful: int) -> str:
-    spans = f"The tracks run from {_span(updates)} and the truth from {_span(points)}"
-    if doubtful:
-        cause = "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
-    elif updates["time"].min() > points["time"].max() or points["time"].min() > updates["time"].max():
-        cause = f"{spans}, so their times do not overlap. Give truth for the same hours, and check both time zones."
-    elif not len(nearest_m):
-        cause = (
-            f"{spans}, but no update falls between two truth points of one aircraft. Give truth for the same hours, "
-            f"with a point at least every {BRIDGED_S[1]:.0f} s."
-        )
-    else:
-        cause = (
-            f"The nearest aircraft is typically {np.median(nearest_m) / 1000:,.1f} km from a track. The tracks lie "
-            f"around {_middle(updates)} and the truth around {_middle(points)}. {spans}. Check that both are from one "
-            "place, in degrees, and that their clocks and time zones agree."
-        )
-    return f"no track matches the truth. {cause}"
-
-
-def _span(records: NDArray[np.void]) -> str:
-    ends = np.array([records["time"].min(), records["time"].max()]).astype("datetime64[s]")
-    return " to ".join(np.datetime_as_string(ends, timezone="UTC"))
-
-
-def _middle(records: NDArray[np.void]) -> str:
-    x, y, z = earth_centred_m(records).mean(axis=0)
-    return f"latitude {np.degrees(np.arctan2(z, np.hypot(x, y))):.2f}°, longitude {np.degrees(np.arctan2(y, x)):.2f}°"

@@ -139,16 +139,46 @@ def test_shuffled_and_repeated_truth_gives_the_same_result():
     assert (match(track(), log(untidy)).true_alt_m == match(track(), log(points)).true_alt_m).all()
 
 
-def test_known_clock_offset_is_applied():
-    points = aircraft(alt_m=1000 + 10 * LOGGED)
-    points["time"] += 7
-    assert match(track(), log(points), truth_ahead_s=7).true_alt_m == pytest.approx(1000 + 10 * SEEN)
+@pytest.fixture(scope="module")
+def day():
+    return simulate(Scenario(seed=5, hours=0.5))
+
+
+def changed(truth, **columns):
+    points = truth.points.copy()
+    for name, values in columns.items():
+        points[name] = values
+    return Truth(points, truth.aircraft_ids)
+
+
+@pytest.mark.parametrize("ahead_s", [0, 0.8, 7, -18, 59])
+def test_a_clock_offset_is_found_applied_and_reported(day, ahead_s):
+    matching = match(day.updates, changed(day.truth, time=day.truth.points["time"] + ahead_s))
+    assert matching.truth_ahead_s == pytest.approx(ahead_s, abs=0.11)
+    assert matching.matched > 0.7 * len(day.updates)
+    assert np.nanstd(matching.true_alt_m - day.true_alt_m) < 10
+    assert ("truth's clock" in matching.summary()) == bool(ahead_s)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda p: {"time": p["time"] + 7200}, "2 h earlier"),
+        (lambda p: {"time": p["time"] - 5.5 * 3600}, "5.5 h later"),
+        (lambda p: {"lat_deg": p["lon_deg"], "lon_deg": p["lat_deg"]}, "swapped"),
+        (lambda p: {"lat_deg": np.radians(p["lat_deg"]), "lon_deg": np.radians(p["lon_deg"])}, "radians"),
+        (lambda p: {"alt_m": p["alt_m"] / 0.3048}, "truth .* feet"),
+    ],
+)
+def test_a_slip_in_zone_place_or_units_is_named(day, change, cause):
+    with pytest.raises(InputError, match=cause):
+        match(day.updates, changed(day.truth, **change(day.truth.points)))
 
 
 @pytest.mark.parametrize(
     ("points", "cause"),
     [
-        (aircraft(time=LOGGED + 7200), "2023-11-14T22:13:21Z.*do not overlap"),
+        (aircraft(time=LOGGED + 720_000), "2023-11-14T22:13:21Z.*do not overlap"),
         (aircraft(north_m=300_000.0), "300.0 km.*latitude 2.70°"),
         (aircraft(time=LOGGED[::30] + 0.5), "a point at least every"),
         (aircraft(alt_m=np.nan), "no point"),
