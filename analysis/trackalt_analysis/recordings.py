@@ -16,6 +16,7 @@ from trackalt_analysis.site import RADAR_SITE, TRUTH, Truth
 from trackalt_analysis.tables import open_table
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, radar_number
 from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Updates, joined, track_ids
 
@@ -32,7 +33,7 @@ SPREADSHEET_DAYS = (36_526, 73_051)
 MIN_REPORT_INTERVAL_S = 0.001
 
 
-def stream_tracks(path: Path, tally: Tally | None = None) -> Iterator[Updates]:
+def stream_tracks(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Iterator[Updates]:
     """A recording's usable updates, in chunks, in the file's order. `tally` is added to at the file's end."""
     counts = Tally()
     for updates in _table_records(path, "A track recording", REQUIRED_COLUMNS, UPDATE_COLUMNS, _updates, counts):
@@ -44,9 +45,9 @@ def stream_tracks(path: Path, tally: Tally | None = None) -> Iterator[Updates]:
     _finish(path, counts, tally)
 
 
-def read_tracks(paths: Iterable[Path], tally: Tally | None = None) -> Updates:
+def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Updates:
     """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
-    return _by_time(_gathered((chunk for path in paths for chunk in stream_tracks(path, tally)), UPDATE))
+    return _by_time(_gathered((chunk for path in paths for chunk in stream_tracks(path, tally, feed)), UPDATE))
 
 
 def read_truth(paths: Iterable[Path], tally: Tally | None = None) -> Truth:

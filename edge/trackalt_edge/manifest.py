@@ -1,8 +1,12 @@
 """What a model file says about itself."""
 
+import dataclasses
 from datetime import UTC, datetime
 
 import msgspec
+
+from trackalt_bridge.column_map import ColumnMap
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 
 FORMAT_VERSION = 1
 
@@ -40,6 +44,24 @@ class Training(msgspec.Struct):
     held_out: str  # the method, in words
     seed: int
     radars: list[RadarBias]
+    columns: ColumnMap | None = None
+    source: int | None = None  # the tracker, as 256·SAC + SIC
+
+    def feed(self, given: Feed = PLAIN_FEED) -> Feed:
+        """The user's settings, completed with the mapping and the tracker that the model remembers."""
+        source = self.source if given.source is None else given.source
+        columns = given.columns or self.columns
+        if given.columns and self.columns:
+            known = self.columns
+            tracks = given.columns.tracks or known.tracks
+            columns = ColumnMap(
+                tracks=tracks,
+                truth=given.columns.truth or known.truth,
+                datum=given.columns.datum or (None if given.columns.truth else known.datum),
+                layout=known.layout if tracks == known.tracks else None,
+                remembered=True,
+            )
+        return dataclasses.replace(given, source=source, columns=columns)
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -76,6 +98,11 @@ class Manifest(msgspec.Struct, kw_only=True):
             ),
             ("held out", training.held_out),
         ]
+        if training.source is not None:
+            rows.append(("tracker", "SAC/SIC {}/{}".format(*divmod(training.source, 256))))
+        if training.columns and training.columns.tracks:
+            mapped = (f"{name} = {each.column or each.value}" for name, each in training.columns.tracks.items())
+            rows.append(("mapping", ", ".join(mapped)))
         if self.int8_rmse_m is not None:
             errors = (
                 f"tracker {self.tracker_rmse_m:.1f} m, float {self.float_rmse_m:.1f} m, int8 {self.int8_rmse_m:.1f} m"

@@ -2,6 +2,13 @@
 
 import datetime
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from trackalt_bridge.column_map import ColumnMap
+
+# What a truth log's altitudes can be measured from.
+DATUMS = ("wgs84", "msl", "takeoff", "pressure")
 
 
 @dataclass(frozen=True)
@@ -10,6 +17,7 @@ class Feed:
 
     source: int | None = None  # the tracker to serve, as 256·SAC + SIC
     date: datetime.date | None = None  # of the first record, where records carry only the time of day
+    columns: "ColumnMap | None" = None  # a vendor's names and units
 
 
 PLAIN_FEED = Feed()

@@ -1,15 +1,59 @@
 """Arguments and options that several commands share."""
 
+import functools
+import re
+from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import DATUMS, Feed
 
 PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 truth_option = click.option("--truth", multiple=True, required=True, type=PATH, help="A truth log. May be repeated.")
+truth_datum_option = click.option(
+    "--truth-datum",
+    type=click.Choice(DATUMS, case_sensitive=False),
+    help="What the truth's altitudes are measured from, where the log does not say. pressure takes pressure altitude.",
+)
+
+
+def _source_number(text: str) -> int:
+    if (pair := re.fullmatch(r"(\d{1,3}) ?/ ?(\d{1,3})", text.strip())) and max(map(int, pair.groups())) < 256:
+        return 256 * int(pair[1]) + int(pair[2])
+    if re.fullmatch(r"\d{1,5}", text.strip()) and int(text) < 2**16:
+        return int(text)
+    raise click.BadParameter(f"{text} is no tracker. Give SAC/SIC in decimal, such as 25/100, or 256·SAC + SIC.")
+
+
+def feed_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --columns, --source and --date, and passes them to the command as `feed`."""
+
+    @click.option("--columns", type=PATH, metavar="FILE.toml", help="Maps a vendor's column names and units to ours.")
+    @click.option(
+        "--source", type=_source_number, metavar="SAC/SIC", help="The tracker to take, of several in ASTERIX."
+    )
+    @click.option(
+        "--date",
+        type=click.DateTime(["%Y-%m-%d"]),
+        metavar="YYYY-MM-DD",
+        help="The UTC date of the first record, where records have only the time of day.",
+    )
+    @functools.wraps(command)
+    def with_feed(columns: Path | None, source: int | None, date: datetime | None, **others: Any) -> None:
+        column_map = None
+        if columns:
+            from trackalt_bridge.column_map import load_column_map
+
+            column_map = load_column_map(columns)
+        command(feed=Feed(source, date.date() if date else None, column_map), **others)
+
+    return with_feed
 
 
 def refuse_to_overwrite(output: Path | None, *inputs: Path) -> None:
