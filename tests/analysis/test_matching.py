@@ -178,7 +178,7 @@ def test_a_slip_in_zone_place_or_units_is_named(day, change, cause):
 @pytest.mark.parametrize(
     ("points", "cause"),
     [
-        (aircraft(time=LOGGED + 720_000), "2023-11-14T22:13:21Z.*do not overlap"),
+        (aircraft(time=LOGGED + 1000), "2023-11-14T22:13:21Z.*do not overlap"),
         (aircraft(north_m=300_000.0), "300.0 km.*latitude 2.70°"),
         (aircraft(time=LOGGED[::30] + 0.5), "a point at least every"),
         (aircraft(alt_m=np.nan), "no point"),
