@@ -1,5 +1,6 @@
 """The service loop: read updates from one port, and write answers and status lines to another."""
 
+import dataclasses
 import logging
 import select
 import time
@@ -9,11 +10,13 @@ from pathlib import Path
 
 import msgspec
 
-from trackalt_bridge.feed import PLAIN_FEED
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.outbox import Outbox
 from trackalt_bridge.ports import Port
+from trackalt_bridge.recorder import FolderRecorder
 from trackalt_bridge.records import Updates, blank_updates, track_ids
-from trackalt_bridge.wire import Reset, WireFormat
+from trackalt_bridge.udp import UdpPort
+from trackalt_bridge.wire import Reset, WireFormat, context_of, skipped_by
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model
 from trackalt_edge.stopping import StopRequest
@@ -32,12 +35,22 @@ _READ_BYTES_WHEN_BEHIND = 2**12
 class Service:
     """Making one loads the model and every compiled function, so that the first update is as quick as any."""
 
-    def __init__(self, model_path: Path, source: Port, sink: Port, wire: WireFormat) -> None:
+    def __init__(
+        self,
+        model_path: Path,
+        source: Port,
+        sink: Port,
+        wire: WireFormat,
+        feed: Feed = PLAIN_FEED,
+        recorder: FolderRecorder | None = None,
+    ) -> None:
         model = load_model(model_path)
         self._manifest = model.manifest
         self._engine = Engine(model)
         self._source, self._sink, self._wire = source, sink, wire
-        self._decoder = wire.decoder(PLAIN_FEED)
+        feed = dataclasses.replace(model.manifest.training.feed(feed), controls=not source.datagrams)
+        self._decoder = wire.decoder(feed)
+        self._recorder = recorder
         # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
         self._may_drop = not (source.patient or sink.patient)
         self._outbox = Outbox(sink, wire.terminator, self._may_drop)
@@ -76,13 +89,18 @@ class Service:
                 if descriptor == sink:
                     outbox.flush()
                 if descriptor == source and events != select.POLLOUT:
-                    data = self._source.read(_READ_BYTES_WHEN_BEHIND if outbox.queued else _READ_BYTES)
-                    if data is None:
-                        self._answer(self._decoder.finish())
+                    pieces = self._source.receive(_READ_BYTES_WHEN_BEHIND if outbox.queued else _READ_BYTES)
+                    self._take(pieces)
+                    if pieces is None:
                         return
-                    self._answer(self._decoder.feed(data))
             if time.monotonic() >= self._status_due:
                 self._send_status()
+
+    def _take(self, pieces: list[bytes] | None) -> None:
+        datagrams = self._source.datagrams
+        if self._recorder:
+            self._recorder.add(pieces, datagrams, b"" if datagrams else context_of(self._decoder))
+        self._answer(self._decoder.finish() if pieces is None else self._wire.decode(self._decoder, pieces, datagrams))
 
     def _answer(self, events: Iterable[Updates | Reset]) -> None:
         for event in events:
@@ -95,18 +113,25 @@ class Service:
 
     def _send_status(self) -> None:
         health = self._engine.health()
-        for warning in health.warnings:
+        warnings = [*health.warnings, *(self._recorder.warnings() if self._recorder else [])]
+        for warning in warnings:
             if warning not in self._warnings:
                 log.warning("%s", warning)
-        self._warnings = list(health.warnings)
+        self._warnings = warnings
         status = {
             "model_id": self._manifest.model_id,
             "datum": self._manifest.datum,
             "updates": self._updates,
             "unreadable": self._decoder.unreadable,
             "dropped": self._outbox.dropped,
+            "skipped": skipped_by(self._decoder),
             **msgspec.structs.asdict(health),
+            "warnings": warnings,
         }
+        if isinstance(self._source, UdpPort):
+            status["lost_datagrams"] = self._source.lost_datagrams()
+        if self._recorder:
+            status["unrecorded_bytes"] = self._recorder.unrecorded_bytes
         self._outbox.send(self._wire.encode_status(msgspec.json.encode(status)), 1, are_answers=False)
         self._status_due = time.monotonic() + STATUS_EVERY_S
 

@@ -18,6 +18,7 @@ class Feed:
     source: int | None = None  # the tracker to serve, as 256·SAC + SIC
     date: datetime.date | None = None  # of the first record, where records carry only the time of day
     columns: "ColumnMap | None" = None  # a vendor's names and units
+    controls: bool = True  # whether header and reset lines are obeyed: anyone on a network can send a datagram
 
 
 PLAIN_FEED = Feed()

@@ -1,17 +1,43 @@
 """The wire formats, by the name that `--format` takes."""
 
-from trackalt_bridge import csv_reader, csv_writer
+from trackalt_bridge import csv_reader, csv_writer, frames, jsonl
 from trackalt_bridge.wire import WireFormat
 
 CSV = WireFormat(
+    name="csv",
     terminator=b"\n",
     decoder=csv_reader.Decoder,
     encode_answers=csv_writer.encode_answers,
     encode_status=lambda status: b"#" + status + b"\n",
-    reset=b"\n#reset\n",  # the first line end closes whatever was left unfinished on the line
+    # The first line end closes whatever was left unfinished on the line. The header sets a vendor's mapping aside.
+    reset=b"\n#reset\n" + csv_writer.UPDATE_HEADER,
     encode_updates=csv_writer.encode_updates,
     decode_answer=csv_reader.decode_answer,
     decode_status=lambda line: line[1:] if line.startswith(b"#") else None,
 )
 
-FORMATS = {"csv": CSV}
+JSONL = WireFormat(
+    name="jsonl",
+    terminator=b"\n",
+    decoder=jsonl.Decoder,
+    encode_answers=jsonl.encode_answers,
+    encode_status=jsonl.encode_status,
+    reset=jsonl.RESET,
+    encode_updates=jsonl.encode_updates,
+    decode_answer=jsonl.decode_answer,
+    decode_status=jsonl.decode_status,
+)
+
+FRAMES = WireFormat(
+    name="frames",
+    terminator=b"\0",
+    decoder=frames.Decoder,
+    encode_answers=frames.encode_answers,
+    encode_status=frames.encode_status,
+    reset=frames.RESET,
+    encode_updates=frames.encode_updates,
+    decode_answer=frames.decode_answer,
+    decode_status=frames.decode_status,
+)
+
+FORMATS = {wire.name: wire for wire in (CSV, JSONL, FRAMES)}

@@ -4,6 +4,7 @@ from collections import deque
 from typing import NamedTuple
 
 from trackalt_bridge.ports import Port
+from trackalt_bridge.udp import DATAGRAM_BYTES, NotSent
 
 MAX_QUEUED_ANSWERS = 10_000
 
@@ -28,7 +29,7 @@ class Outbox:
 
     def send(self, data: bytes, records: int, are_answers: bool = True) -> None:
         """`data` is whole records, each ending in the terminator."""
-        written = 0 if self._chunks else self._port.write(data)
+        written = 0 if self._chunks else self._write(data, are_answers)
         if written == len(data):
             return
         self._chunks.append(_Chunk(data, records, are_answers))
@@ -40,11 +41,26 @@ class Outbox:
 
     def flush(self) -> None:
         """Write as much as the port takes."""
-        while self._chunks and (written := self._port.write(self._chunks[0].data)):
+        while self._chunks and (written := self._write(self._chunks[0].data, self._chunks[0].are_answers)):
             self._forget_written(written)
 
     def unsent_answers(self) -> int:
         return sum(chunk.records for chunk in self._chunks if chunk.are_answers)
+
+    def _write(self, data: bytes, are_answers: bool) -> int:
+        """How much of `data` is done with. A datagram holds whole records; one that is too long goes by itself."""
+        if not self._port.datagrams:
+            return self._port.write(data)
+        at = 0
+        while at < len(data):
+            end = data.rfind(self._terminator, at, at + DATAGRAM_BYTES) + 1 or data.index(self._terminator, at) + 1
+            try:
+                if not self._port.write(data[at:end]):
+                    break
+            except NotSent:
+                self.dropped += data.count(self._terminator, at, end) if are_answers else 0
+            at = end
+        return at
 
     def _forget_written(self, written: int) -> None:
         data, records, are_answers = self._chunks.popleft()

@@ -1,4 +1,4 @@
-"""Open serial ports and the standard streams, and move bytes through them without waiting."""
+"""Open serial ports, UDP ports and the standard streams, and move bytes through them without waiting."""
 
 import errno
 import os
@@ -13,6 +13,7 @@ from typing import Protocol
 import serial
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.udp import UdpPort, is_udp, parse_address
 
 STANDARD_STREAM = "-"
 
@@ -51,11 +52,13 @@ class Port(Protocol):
     name: str
     # Whether the far end waits for us, as a file or a pipe does. A line carries on regardless.
     patient: bool
+    # Whether it carries datagrams, each of whole records, and not a stream of bytes.
+    datagrams: bool
 
     def fileno(self) -> int: ...
 
-    def read(self, limit: int) -> bytes | None:
-        """What is waiting, once `poll` has said that something is. None at the end of input."""
+    def receive(self, limit: int) -> list[bytes] | None:
+        """What is waiting, once `poll` has said that something is: datagrams, or one piece. None at the end of input."""
 
     def write(self, data: bytes) -> int:
         """Write what fits now, and return how many bytes that was."""
@@ -65,6 +68,7 @@ class SerialPort:
     """pyserial opens and configures it. Its own reads are slow and its writes can block, so we use the descriptor."""
 
     patient = False
+    datagrams = False
 
     def __init__(self, name: str, baud: int, settings: LineSettings) -> None:
         if os.name != "posix":
@@ -86,19 +90,20 @@ class SerialPort:
     def fileno(self) -> int:
         return self._descriptor
 
-    def read(self, limit: int) -> bytes:
+    def receive(self, limit: int) -> list[bytes]:
+        data = b""
         try:
             data = piece = os.read(self._descriptor, limit)
             while len(piece) >= _TERMINAL_READ_BYTES and len(data) < limit:
                 piece = os.read(self._descriptor, limit - len(data))
                 data += piece
         except BlockingIOError:
-            return b""
+            return [data] if data else []
         except OSError as error:
             raise self._lost() from error
         if not data and _ready(self._descriptor, select.POLLHUP):
             raise self._lost()
-        return data
+        return [data] if data else []
 
     def write(self, data: bytes) -> int:
         try:
@@ -119,6 +124,7 @@ class StandardStream:
     """Standard input or output. Other processes may share it, so it is never made non-blocking."""
 
     patient = True
+    datagrams = False
 
     def __init__(self, descriptor: int) -> None:
         self.name = "standard output" if descriptor else "standard input"
@@ -128,8 +134,9 @@ class StandardStream:
     def fileno(self) -> int:
         return self._descriptor
 
-    def read(self, limit: int) -> bytes | None:
-        return os.read(self._descriptor, limit) or None
+    def receive(self, limit: int) -> list[bytes] | None:
+        data = os.read(self._descriptor, limit)
+        return [data] if data else None
 
     def write(self, data: bytes) -> int:
         if self._is_file:
@@ -152,6 +159,12 @@ def _ready(descriptor: int, event: int) -> bool:
 def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[tuple[Port, Port]]:
     """The port to read and the port to write, which are one object if both names lead to the same device."""
     out_baud = settings.out_baud or settings.baud
+    if is_udp(in_name) and is_udp(out_name):
+        ours, theirs = parse_address(in_name), parse_address(out_name)
+        if ours.port == theirs.port and (
+            ours.host == theirs.host or (ours.host.is_unspecified and theirs.host.is_loopback)
+        ):
+            raise InputError(f"Answers sent to {out_name} would come back as input. Give --out another port number.")
     shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
     if shared and out_baud != settings.baud:
         raise InputError(f"{in_name} is both input and output, so it has one baud rate. Leave out --out-baud.")
@@ -160,6 +173,10 @@ def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[
         def opened(name: str, descriptor: int, baud: int) -> Port:
             if name == STANDARD_STREAM:
                 return StandardStream(descriptor)
+            if is_udp(name):
+                return stack.enter_context(closing(UdpPort(name, listening=descriptor == 0)))
+            if "://" in name:
+                raise InputError(f"{name} is not a port. Give a serial device, udp://ADDRESS:PORT or `-`.")
             return stack.enter_context(closing(SerialPort(name, baud, settings)))
 
         source = opened(in_name, 0, settings.baud)

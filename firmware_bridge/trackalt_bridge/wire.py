@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.records import Answers, Updates
+from trackalt_bridge.records import UPDATE, Answers, Updates, joined
 
 
 class Reset:
@@ -22,17 +22,46 @@ class UpdateDecoder(Protocol):
     def finish(self) -> Iterator[Updates | Reset]: ...
 
 
+def skipped_by(decoder: UpdateDecoder | None) -> dict[str, int]:
+    """Readable records that gave no update, by reason. Only some formats have any."""
+    return dict(getattr(decoder, "skipped", {}))
+
+
+def context_of(decoder: UpdateDecoder) -> bytes:
+    """What a new decoder must be fed to carry on from here. One that finds its step by itself needs nothing."""
+    return getattr(decoder, "context", b"")
+
+
 @dataclass(frozen=True)
 class WireFormat:
     """Both directions of one format. Each record that a device writes ends in `terminator`, and holds no other."""
 
+    name: str
     terminator: bytes
     # The device's side. A status is a JSON object.
     decoder: Callable[[Feed], UpdateDecoder]
     encode_answers: Callable[[Answers], bytes]
     encode_status: Callable[[bytes], bytes]
     # The host's side. The decoders take one record without its terminator, and give None if it is something else.
-    reset: bytes
+    reset: bytes  # empty if the format has none
     encode_updates: Callable[[Updates], bytes]
     decode_answer: Callable[[bytes], Answers | None]
     decode_status: Callable[[bytes], bytes | None]
+    # Whether updates end in the terminator too, and whether their times have a date.
+    delimited: bool = True
+    dated: bool = True
+
+    def decode(self, decoder: UpdateDecoder, pieces: list[bytes], datagrams: bool) -> Iterator[Updates | Reset]:
+        """What a port gave. A datagram ends its records and cannot reset, and all of them give one array."""
+        if not datagrams:
+            yield from decoder.feed(b"".join(pieces))
+            return
+        # A terminator ends a record as `finish` does, at a fraction of the cost.
+        whole = [self.terminator.join(pieces) + self.terminator] if self.delimited else pieces
+        chunks = []
+        for data in whole:
+            chunks += [event for event in decoder.feed(data) if not isinstance(event, Reset)]
+            if not self.delimited:
+                chunks += [event for event in decoder.finish() if not isinstance(event, Reset)]
+        if chunks:
+            yield chunks[0] if len(chunks) == 1 else joined(chunks, UPDATE)

@@ -58,10 +58,10 @@ def test_a_port_that_cannot_be_opened_is_refused_with_the_cause(new_line, tmp_pa
 def test_a_quiet_port_is_told_from_one_that_has_gone(new_line):
     far_end, name = new_line()
     with open_ports(name, name, LineSettings()) as (port, _):
-        assert port.read(100) == b""
+        assert port.receive(100) == []
         far_end.close()
         with pytest.raises(PortLost):
-            port.read(100)
+            port.receive(100)
 
 
 @pytest.mark.parametrize("may_drop", [True, False])

@@ -1,0 +1,135 @@
+"""Replay a recording, or a file that simply holds `jsonl` or `frames`, through its format's decoder."""
+
+import dataclasses
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.formats import FORMATS
+from trackalt_bridge.recording_file import Entry, Kind, RecordingReader
+from trackalt_bridge.records import Updates
+from trackalt_bridge.wire import Reset, UpdateDecoder, skipped_by
+
+log = logging.getLogger("trackalt")
+
+# An arrival before 2020 was timed by a device that started with no clock.
+EARLIEST_CLOCK_TIME = 1_577_836_800.0
+CLOCK_TOLERANCE_S = 300.0
+
+_DAY_S = 86_400.0
+_BATCH_BYTES = 2**18
+_BATCH_SPAN_S = 60.0
+# Where a file is damaged, the two ends of the gap must not join into a record: this makes it overlong.
+_SPOILER = b"\x01" * 5000
+
+
+class _Batch(NamedTuple):
+    kind: int
+    arrival_time: float
+    pieces: list[bytes]
+
+
+class RecordedUpdates:
+    """Iterate once, for chunks of updates in the order that they came. The counts are complete after that.
+
+    `plain_format` is what `sniff_wire_format` said of a file that is not a recording. Resets are passed over.
+    """
+
+    def __init__(self, file: BinaryIO, feed: Feed = PLAIN_FEED, plain_format: str | None = None) -> None:
+        self._file, self._feed = file, feed
+        self._name = getattr(file, "name", "The recording")
+        self._reader = None if plain_format else RecordingReader(file)
+        self.format_name = self._reader.format_name if self._reader else str(plain_format)
+        if self.format_name not in FORMATS:
+            raise InputError(f"{self._name} holds {self.format_name!r}, which this release cannot read. Upgrade it.")
+        self._wire = FORMATS[self.format_name]
+        self._decoder: UpdateDecoder | None = None
+        self._earlier_unreadable = 0
+        self._clock_doubted = self._after_damage = False
+
+    @property
+    def unreadable(self) -> int:
+        """Records that could not be decoded, and stretches of the file that were damaged or cut short."""
+        latest = self._decoder.unreadable if self._decoder else 0
+        return self._earlier_unreadable + latest + (self._reader.damaged if self._reader else 0)
+
+    @property
+    def skipped(self) -> Counter[str]:
+        """Readable records that gave no update, by reason."""
+        return Counter(skipped_by(self._decoder))
+
+    @property
+    def source(self) -> int | None:
+        """The tracker that was taken, from ASTERIX."""
+        return getattr(self._decoder, "source", None)
+
+    def __iter__(self) -> Iterator[Updates]:
+        for batch in _batches(self._reader or self._plain_entries()):
+            for event in self._events(batch):
+                if not isinstance(event, Reset):
+                    yield self._dated(event, batch.arrival_time)
+
+    def _plain_entries(self) -> Iterator[Entry]:
+        while data := self._file.read(_BATCH_BYTES):
+            yield Entry(Kind.STREAM, 0.0, data)
+        yield Entry(Kind.END, 0.0, b"")
+
+    def _events(self, batch: _Batch) -> Iterator[Updates | Reset]:
+        if batch.kind == Kind.DAMAGE:
+            self._after_damage = True
+            return
+        if batch.kind == Kind.RESUME and self._decoder:
+            if self._wire.delimited:
+                self._earlier_unreadable += self._decoder.unreadable
+                self._decoder = None
+            else:  # it finds its step again by itself, and must keep its tracker and its day
+                yield from self._decoder.finish()
+        if batch.kind == Kind.RESUME and not batch.pieces[0]:
+            return
+        if not self._decoder:
+            self._decoder = self._wire.decoder(dataclasses.replace(self._feed, controls=batch.kind != Kind.DATAGRAM))
+        if self._after_damage and batch.kind in (Kind.STREAM, Kind.END):
+            yield from self._decoder.feed(_SPOILER) if self._wire.delimited else self._decoder.finish()
+        self._after_damage = False
+        if batch.kind == Kind.END:
+            yield from self._decoder.finish()
+        else:
+            yield from self._wire.decode(self._decoder, batch.pieces, batch.kind == Kind.DATAGRAM)
+
+    def _dated(self, updates: Updates, arrival_time: float) -> Updates:
+        """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival."""
+        if self._wire.dated or self._feed.date or arrival_time < EARLIEST_CLOCK_TIME:
+            return updates
+        days_s = _DAY_S * np.rint((arrival_time - updates["time"]) / _DAY_S)
+        updates["time"] += days_s
+        updates["plot_time"] += days_s
+        off_s = float(np.median(updates["time"])) - arrival_time
+        if abs(off_s) > CLOCK_TOLERANCE_S and not self._clock_doubted:
+            self._clock_doubted = True
+            log.warning(
+                "%s: the recorder's clock is %.0f minutes from the records' time of day, so its date may be wrong "
+                "too. Give the first record's date with --date.",
+                self._name,
+                abs(off_s) / 60,
+            )
+        return updates
+
+
+def _batches(entries: Iterable[Entry]) -> Iterator[_Batch]:
+    """Entries of one kind that came close together, so that the decoder is called seldom."""
+    batch, size = None, 0
+    for kind, arrival_time, data in entries:
+        joins = kind in (Kind.STREAM, Kind.DATAGRAM) and size < _BATCH_BYTES
+        if not (batch and joins and kind == batch.kind and abs(arrival_time - batch.arrival_time) < _BATCH_SPAN_S):
+            if batch:
+                yield batch
+            batch, size = _Batch(kind, arrival_time, []), 0
+        batch.pieces.append(data)
+        size += len(data) + 1
+    if batch:
+        yield batch
