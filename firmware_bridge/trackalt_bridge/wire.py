@@ -15,7 +15,8 @@ class Reset:
 class UpdateDecoder(Protocol):
     """Turns bytes, however they are split, into updates and resets."""
 
-    unreadable: int
+    @property
+    def unreadable(self) -> int: ...
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]: ...
 
