@@ -18,6 +18,7 @@ from trackalt_analysis.site import TRUTH
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.recording_file import MAGIC as RECORDING_MAGIC
 from trackalt_bridge.records import Updates
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ _TRACKS, _ADSB = 62, 21
 _EDITIONS = {_TRACKS: "1.17 or later", _ADSB: "2.1 or later"}
 _PLOT_CATEGORIES = {"CAT001", "CAT048"}
 _HEAD_BYTES = 1 << 16
-_OTHER_BINARY_FILES = (b"PAR1", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff")  # Parquet, zip and UTF-16
+_OTHER_BINARY_FILES = (b"PAR1", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff", RECORDING_MAGIC)  # Parquet, zip, UTF-16
 # Trackers report some seconds late. More than this is a clock that is wrong, or set to local time.
 _MAX_CLOCK_OFFSET_S = 30.0
 # With this many blocks unreadable, and more than were read, those that were read fitted by chance.
@@ -38,7 +39,7 @@ _MANY_DAMAGED = 8
 
 
 def asterix_format(path: Path) -> str | None:
-    """`asterix` (raw blocks), `asterix-final`, `pcap` or `pcapng`, gzipped or not. None for any other file or a pipe."""
+    """`asterix` (raw blocks), `asterix-final`, `pcap` or `pcapng`, gzipped or not. None for anything else."""
     if not path.is_file():
         return None
     with open_bytes(path) as file:
@@ -79,6 +80,7 @@ def asterix_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
         problem = "holds several trackers" if mixed else f"has no tracker {source_name(source)}"
         found = ", ".join(f"{source_name(other)} ({count:,} records)" for other, count in heard.most_common(10))
         raise InputError(f"{path} {problem}. Choose a SAC/SIC with --source: {found}.")
+    tally.sources.add(source)
     if others := heard.total() - heard[source]:
         tally.skipped[OTHER_TRACKERS] += others
 
@@ -165,8 +167,8 @@ class _Reading:
         if self.scanner.damaged:
             return InputError(
                 f"{self._path}: {self.scanner.damaged:,} {name} blocks do not fit the layout of edition "
-                f"{_EDITIONS[self._category]}. They are of an old edition, or damaged, or cut by the capture's snapshot "
-                "length. Record whole blocks of a current edition."
+                f"{_EDITIONS[self._category]}. They are of an old edition, damaged, or cut by the capture's "
+                "snapshot length. Record whole blocks of a current edition."
             )
         found = ", ".join(sorted(category for category, _ in others.most_common(8)))
         if _PLOT_CATEGORIES & set(others):

@@ -50,7 +50,7 @@ def _number(data: bytes, at: int, size: int, state: Record) -> int:
         return unsigned(data, at, size)
     value = 0
     for offset in range(size):
-        value |= np.int64(data[at + offset]) << 8 * offset
+        value |= unsigned(data, at + offset, 1) << 8 * offset
     return value
 
 

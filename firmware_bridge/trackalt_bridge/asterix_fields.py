@@ -27,7 +27,7 @@ _MAX_ALTITUDE_M = 24_000 * ALTITUDE_STEP_M
 _UNUSABLE_SOURCES = 1 << 1 | 1 << 4 | 1 << 5 | 1 << 6
 # A time of day this far before the latest is late; one further back belongs to the next day.
 _MAX_LATE_S = 6 * 3600.0
-_IN_ORDER_S = 600.0
+_AGREEING_S = 600.0
 
 USABLE, NO_TIME, NO_TARGET, NO_POSITION = range(4)
 FAULTS = {NO_TIME: "no valid time of day", NO_TARGET: "no track number or address", NO_POSITION: "no WGS-84 position"}
@@ -141,16 +141,19 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Re
 def add_days(time: Floats, plot_time: Floats, clock: Floats) -> None:
     """Turn times of day into Unix times, in place. `clock` starts as (the first day's midnight, NaN).
 
-    It then holds a time that the next record bore out, and the latest, so that one damaged time cannot change the day.
+    It then holds the last time that agreed with the one before it, and the latest time. A record that is close to the
+    former takes its day from it, so that damaged times in between cannot change the day.
     """
     for row in range(len(time)):
         if math.isnan(clock[1]):
             midnight = clock[0]
             clock[0] += time[row]
         else:
-            midnight = DAY_S * math.ceil((clock[0] - _MAX_LATE_S - time[row]) / DAY_S)
+            midnight = DAY_S * math.floor((clock[0] - time[row]) / DAY_S + 0.5)
+            if abs(time[row] + midnight - clock[0]) > _AGREEING_S:
+                midnight = DAY_S * math.ceil((clock[1] - _MAX_LATE_S - time[row]) / DAY_S)
         time[row] += midnight
         plot_time[row] += midnight
-        if time[row] > clock[1] - _IN_ORDER_S:
-            clock[0] = clock[1]
+        if abs(time[row] - clock[1]) <= _AGREEING_S:
+            clock[0] = time[row]
         clock[1] = time[row]

@@ -41,30 +41,26 @@ _SPARE, _FIXED, _EXTENDED, _REPEATED, _EXPLICIT, _COMPOUND = range(6)
 _KINDS = {"-": _SPARE, "": _FIXED, "x": _EXTENDED, "n": _REPEATED, "length": _EXPLICIT}
 _ITEM = np.dtype([("kind", "u1"), ("size", "u1"), ("slot", "u1"), ("first", "u1")])
 
-# In FSPEC order: a size in bytes, "3x" for parts of 3 bytes that end in FX, "8n" for a count and then that many times 8
-# bytes, "length" for an item that starts with its own, "-" for a spare bit, and a list for a compound item.
-_Layout = list[tuple[str, str | list[str]]]
-_CAT062: _Layout = [
-    *[("010", "2"), ("", "-"), ("015", "1"), ("070", "3"), ("105", "8"), ("100", "6"), ("185", "4")],
-    *[("210", "2"), ("060", "2"), ("245", "7")],
-    ("380", "3 6 2 2 2 2 2 1x 15n 2 2 7 2 2 2 2 2 2 1 8 1 6 2 1 8n 2 2 2".split()),
-    *[("040", "2"), ("080", "1x"), ("290", "1 1 1 1 2 1 1 1 1 1".split())],
-    *[("200", "1"), ("295", ["1"] * 31), ("136", "2"), ("130", "2"), ("135", "2"), ("220", "2")],
-    ("390", "2 7 4 1 4 1 4 4 3 2 2 4n 6 1 7 7 2 7".split()),
-    *[("270", "1x"), ("300", "1"), ("110", "1 4 6 2 2 1 1".split()), ("120", "2"), ("510", "3x")],
-    *[("500", "4 2 4 1 1 2 2 1".split()), ("340", "2 4 2 2 2 1".split())],
-    *[*[("", "-")] * 5, ("RE", "length"), ("SP", "length")],
-]
-_CAT021: _Layout = [
-    *[("010", "2"), ("040", "1x"), ("161", "2"), ("015", "1"), ("071", "3"), ("130", "6"), ("131", "8")],
-    *[("072", "3"), ("150", "2"), ("151", "2"), ("080", "3"), ("073", "3"), ("074", "4"), ("075", "3")],
-    *[("076", "4"), ("140", "2"), ("090", "1x"), ("210", "1"), ("070", "2"), ("230", "2"), ("145", "2")],
-    *[("152", "2"), ("200", "1"), ("155", "2"), ("157", "2"), ("160", "4"), ("165", "2"), ("077", "3")],
-    *[("170", "6"), ("020", "1"), ("220", ["2", "2", "2", "1"]), ("146", "2"), ("148", "2")],
-    *[("110", ["1x", "15n"]), ("016", "1")],
-    *[("008", "1"), ("271", "1x"), ("132", "1"), ("250", "8n"), ("260", "7"), ("400", "1"), ("295", ["1"] * 23)],
-    *[*[("", "-")] * 5, ("RE", "length"), ("SP", "length")],
-]
+# Items in FSPEC order, a line for each of its bytes. After the name comes a size in bytes, "3x" for parts of 3 bytes
+# that end in FX, "8n" for a count and then that many times 8 bytes, or "length" for an item that starts with its own.
+# A compound item lists its subitems, and "-" is a spare bit.
+_CAT062 = f"""
+    010:2 - 015:1 070:3 105:8 100:6 185:4
+    210:2 060:2 245:7 380:3,6,2,2,2,2,2,1x,15n,2,2,7,2,2,2,2,2,2,1,8,1,6,2,1,8n,2,2,2 040:2 080:1x
+        290:1,1,1,1,2,1,1,1,1,1
+    200:1 295:1{",1" * 30} 136:2 130:2 135:2 220:2 390:2,7,4,1,4,1,4,4,3,2,2,4n,6,1,7,7,2,7
+    270:1x 300:1 110:1,4,6,2,2,1,1 120:2 510:3x 500:4,2,4,1,1,2,2,1 340:2,4,2,2,2,1
+    - - - - - RE:length SP:length
+"""
+_CAT021 = f"""
+    010:2 040:1x 161:2 015:1 071:3 130:6 131:8
+    072:3 150:2 151:2 080:3 073:3 074:4 075:3
+    076:4 140:2 090:1x 210:1 070:2 230:2 145:2
+    152:2 200:1 155:2 157:2 160:4 165:2 077:3
+    170:6 020:1 220:2,2,2,1 146:2 148:2 110:1x,15n 016:1
+    008:1 271:1x 132:1 250:8n 260:7 400:1 295:1{",1" * 22}
+    - - - - - RE:length SP:length
+"""
 # Subitems are numbered from 1, as in the specifications.
 _CAT062_SLOTS = {
     **{"010": SOURCE, "070": TIME, "105": POSITION, "185": VELOCITY, "040": TARGET, "080": STATUS},
@@ -77,27 +73,28 @@ _CAT021_SLOTS = {
 }
 
 
-def _table(layout: _Layout, slots: dict[str, int]) -> NDArray[np.void]:
+def _table(layout: str, slots: dict[str, int]) -> NDArray[np.void]:
     """Row 0 is the record itself. A compound's `size` subitems start at row `first`."""
 
     def simple(name: str, form: str) -> tuple[int, int, int, int]:
         kind = form.lstrip("0123456789")
         return _KINDS[kind], int(form.removesuffix(kind) or 0), slots.get(name, _IGNORED), 0
 
-    items = [(_COMPOUND, len(layout), _IGNORED, 1)]
+    entries = [entry.rpartition(":") for entry in layout.split()]
+    items = [(_COMPOUND, len(entries), _IGNORED, 1)]
     subitems: list[tuple[int, int, int, int]] = []
-    for name, form in layout:
-        if isinstance(form, str):
+    for name, _, form in entries:
+        if len(parts := form.split(",")) == 1:
             items.append(simple(name, form))
         else:
-            items.append((_COMPOUND, len(form), _IGNORED, 1 + len(layout) + len(subitems)))
-            subitems += [simple(f"{name}/{number}", part) for number, part in enumerate(form, 1)]
+            items.append((_COMPOUND, len(parts), _IGNORED, 1 + len(entries) + len(subitems)))
+            subitems += [simple(f"{name}/{number}", part) for number, part in enumerate(parts, 1)]
     return np.array(items + subitems, _ITEM)
 
 
 _TRACK_ITEMS, _ADSB_ITEMS = _table(_CAT062, _CAT062_SLOTS), _table(_CAT021, _CAT021_SLOTS)
 # For a byte of an FSPEC, which of its items comes first.
-_FIRST_BIT = np.array([8 - byte.bit_length() for byte in range(256)], np.uint8)
+_FIRST_BIT = np.array([8 - byte.bit_length() for byte in range(256)], np.int64)
 # Further than any block reaches, so that it passes every limit.
 IMPOSSIBLE = 1 << 40
 
@@ -138,7 +135,7 @@ def _walker(step: Record) -> Record:
         for position in range(start, fspec_end):
             bits = data[position] & 0xFE
             while bits:
-                bit = np.int64(_FIRST_BIT[bits])
+                bit = _FIRST_BIT[bits]
                 bits &= 0x7F >> bit
                 number = 7 * (position - start) + bit
                 if number >= compound.size:
