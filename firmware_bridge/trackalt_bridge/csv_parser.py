@@ -11,8 +11,9 @@ from trackalt_bridge.checksum import SUFFIX_BYTES, crc32, stated_checksum
 from trackalt_bridge.decimals import Buffer, read_number
 from trackalt_bridge.iso_time import read_iso_time
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, name_number
+from trackalt_bridge.names import ABSENT, name_number
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Record, Updates
+from trackalt_bridge.validity import settle
 
 # For each column of a line, its slot: where it lies in an update that is seen as a row of floats.
 Layout: TypeAlias = NDArray[np.intp]
@@ -122,11 +123,6 @@ def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bo
 
 
 @compiled
-def _unless_placeholder(alt_m: float) -> float:
-    return alt_m if MIN_ALT_M <= alt_m <= MAX_ALT_M else math.nan
-
-
-@compiled
 def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record, slots: Floats) -> bool:
     for position in range(TRACK_ID_BYTES):
         update.track_id[position] = 0
@@ -152,9 +148,7 @@ def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record,
     for position in range(at, end):  # a value past the last column is what a lost line end looks like
         if text[position] != _COMMA and not _is_blank(text[position]):
             return False
-    update.alt_m, update.plot_alt_m = _unless_placeholder(update.alt_m), _unless_placeholder(update.plot_alt_m)
-    placed = abs(update.lat_deg) <= 90 and -180 <= update.lon_deg <= 360
-    return placed and update.track_id[0] != 0 and 0 <= update.time <= MAX_TIME_S
+    return settle(update)
 
 
 @compiled
