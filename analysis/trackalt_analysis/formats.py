@@ -10,6 +10,7 @@ from pathlib import Path
 from trackalt_bridge.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_MAGIC = b"PAR1"
 _ZIP_MAGIC = b"PK\x03\x04"
 
 
@@ -29,7 +30,15 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 def is_model(path: Path) -> bool:
     """Whether the file starts as a zip does. A model that was cut short still does."""
+    return _starts_with(path, _ZIP_MAGIC)
+
+
+def is_parquet(path: Path) -> bool:
+    return _starts_with(path, _PARQUET_MAGIC)
+
+
+def _starts_with(path: Path, magic: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(4) == _ZIP_MAGIC
+        return file.read(len(magic)) == magic

@@ -1,5 +1,6 @@
 """Say what a recording, a truth log or a radar file holds, and whether it can train a model."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -8,26 +9,31 @@ import msgspec
 import numpy as np
 
 from trackalt_analysis import recordings
-from trackalt_analysis.tables import open_table
-from trackalt_analysis.tally import Tally
+from trackalt_analysis.sources import TITLES, Source, files_of, identify
+from trackalt_analysis.tally import NothingUsable, Tally
+from trackalt_bridge.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.mapping import UNDATED_BELOW_S
 from trackalt_bridge.records import UPDATE_COLUMNS, fields_present, track_ids
 
-_TITLES = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
+NO_RADAR_ALTITUDE = "no radar altitude (answered `unusable`)"
+
 _IDS = {"tracks": "track ids", "truth": "aircraft", "radars": "radars"}
 
 
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """`tracks` counts distinct ids. `can_train` is whether this file can play its part; `advice` says why."""
 
-    kind: str
+    kind: Kind
     format: str
     records: int
     usable: int
     skipped: dict[str, int]
     tracks: int
     fields: list[str]
-    without_altitude: int = 0
+    datum: str | None = None
+    source: str | None = None
     start_time: float | None = None
     end_time: float | None = None
     can_train: bool = True
@@ -35,80 +41,90 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
 
     def describe(self) -> str:
         lines = [
-            ("holds", f"{_TITLES[self.kind]} ({self.format})"),
+            ("holds", f"{TITLES[self.kind]} ({self.format})"),
             ("records", f"{self.records:,}, of which {self.usable:,} usable"),
             *(("skipped", f"{count:,}: {reason}") for reason, count in self.skipped.items()),
             (_IDS[self.kind], f"{self.tracks:,}"),
-            ("fields", ", ".join(self.fields)),
+            ("fields", ", ".join(self.fields) or "none usable"),
         ]
         if self.kind == "tracks" and (absent := [name for name in UPDATE_COLUMNS if name not in self.fields]):
             lines.append(("absent", ", ".join(absent)))
-        if self.without_altitude:
-            lines.append(("no altitude", f"{self.without_altitude:,}, which are answered `unusable`"))
+        lines += [(label, text) for label, text in (("datum", self.datum), ("SAC/SIC", self.source)) if text]
         if self.start_time is not None and self.end_time is not None:
             span = timedelta(seconds=round(self.end_time - self.start_time))
-            lines.append(("time", f"{_date(self.start_time)} to {_date(self.end_time)} UTC ({span})"))
+            undated = ", with no date: give it with --date" if self.start_time < UNDATED_BELOW_S else ""
+            lines.append(("time", f"{_date(self.start_time)} to {_date(self.end_time)} UTC ({span}){undated}"))
         lines.append(("can train", f"{'yes' if self.can_train else 'no'}, {self.advice}"))
         return "\n".join(f"{label:<12}{text}" for label, text in lines)
 
 
-def inspect_file(path: Path) -> Inspection:
-    """Read the whole file, as the kind that its id column names."""
-    with open_table(path, recordings.KNOWN_COLUMNS) as table:
-        names, form = table.names, table.format
-        if not path.is_file():
-            raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file first.")
-    if "track_id" not in names:
-        if "aircraft_id" in names:
-            return _truth(path, form)
-        if "radar_id" in names and "time" not in names:
-            return _radars(path, form)
-    return _tracks(path, form)
+def inspect_file(path: Path, feed: Feed = PLAIN_FEED, truth_datum: str | None = None) -> Inspection:
+    """Read the whole file as the kind that it turns out to be, or a folder as that of its first file."""
+    first, _ = next(files_of([path]))
+    if first.exists() and not first.is_file():
+        raise InputError(f"{path} is a pipe or a device, which can be read only once. Save it to a file first.")
+    source = identify(first, feed)
+    if source.kind == "truth":
+        return _truth(path, source, feed, truth_datum)
+    return _tracks(path, source.format, feed) if source.kind == "tracks" else _radars(path, source.format, feed)
 
 
-def _tracks(path: Path, form: str) -> Inspection:
+def _tracks(path: Path, form: str, feed: Feed) -> Inspection:
     tally, without_altitude = Tally(), 0
     ids: set[bytes] = set()
     fields = {"time", "track_id", "lat_deg", "lon_deg"}
     start, end = np.inf, -np.inf
-    for updates in recordings.stream_tracks(path, tally):
+    for updates in recordings.stream_tracks(path, tally, feed):
         ids.update(track_ids(updates).tolist())
         fields.update(fields_present(updates))
         without_altitude += int(np.isnan(updates["alt_m"]).sum())
         start, end = min(start, float(updates["time"].min())), max(end, float(updates["time"].max()))
-    if can_train := without_altitude < tally.usable:
+    tally.usable -= without_altitude
+    tally.skipped += Counter({NO_RADAR_ALTITUDE: without_altitude})
+    advice = f"since {recordings.why_no_altitude(bool(tally.sources))}"
+    if tally.usable:
         fields.add("alt_m")
+        advice = "with a truth log of the same time and place"
     return msgspec.structs.replace(
         _counted("tracks", form, tally, len(ids), (name for name in UPDATE_COLUMNS if name in fields)),
-        without_altitude=without_altitude,
+        source=next(("{}/{}".format(*divmod(source, 256)) for source in tally.sources), None),
         start_time=start,
         end_time=end,
-        can_train=can_train,
-        advice="with a truth log of the same time and place" if can_train else "since no update has an alt_m",
+        can_train=bool(tally.usable),
+        advice=advice,
     )
 
 
-def _truth(path: Path, form: str) -> Inspection:
+def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspection:
     tally = Tally()
-    truth = recordings.read_truth([path], tally)
+    try:
+        truth = recordings.read_truth([path], tally, feed, datum)
+    except NothingUsable:
+        if not tally.refusal or not tally.records or path.is_dir():
+            raise
+        ids = {id for logged in source.read(path, feed, Tally()) for id in logged.aircraft_ids}
+        return msgspec.structs.replace(
+            _counted("truth", source.format, tally, len(ids), []), can_train=False, advice=f"since {tally.refusal}"
+        )
     return msgspec.structs.replace(
-        _counted("truth", form, tally, len(truth.aircraft_ids), recordings.TRUTH_COLUMNS),
+        _counted("truth", source.format, tally, len(truth.aircraft_ids), TRUTH_COLUMNS),
+        datum=truth.datum,
         start_time=float(truth.points["time"][0]),
         end_time=float(truth.points["time"][-1]),
         advice="as --truth, with tracks of the same time and place",
     )
 
 
-def _radars(path: Path, form: str) -> Inspection:
+def _radars(path: Path, form: str, feed: Feed) -> Inspection:
     tally = Tally()
-    sites = recordings.read_radars(path, tally)
+    sites = recordings.read_radars(path, tally, feed)
     return msgspec.structs.replace(
-        _counted("radars", form, tally, len(sites), recordings.RADAR_COLUMNS),
+        _counted("radars", form, tally, len(sites), RADAR_COLUMNS),
         advice="as --radars, with tracks and a truth log",
     )
 
 
-def _counted(kind: str, form: str, tally: Tally, ids: int, fields: Iterable[str]) -> Inspection:
+def _counted(kind: Kind, form: str, tally: Tally, ids: int, fields: Iterable[str]) -> Inspection:
     return Inspection(
         kind=kind,
         format=form,
@@ -122,4 +138,5 @@ def _counted(kind: str, form: str, tally: Tally, ids: int, fields: Iterable[str]
 
 
 def _date(time_s: float) -> str:
-    return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time_s):%Y-%m-%d %H:%M:%S}"
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time_s)
+    return f"{moment:%H:%M:%S}" if time_s < UNDATED_BELOW_S else f"{moment:%Y-%m-%d %H:%M:%S}"

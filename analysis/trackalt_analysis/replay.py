@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_analysis.matching import Matching, match
-from trackalt_analysis.recordings import read_tracks, read_truth, stream_tracks
+from trackalt_analysis.recordings import read_labelled, stream_tracks
 from trackalt_analysis.scores import Scores, score
+from trackalt_analysis.tally import Tally
+from trackalt_analysis.truth_logs import datum_warning
 from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Answers, Updates
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import Model
@@ -47,9 +50,9 @@ class Evaluation:
         return "\n".join(lines)
 
 
-def correct(model: Model, tracks: Path, out: BinaryIO) -> None:
+def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> None:
     """Write one CSV row for each update, in the file's order. Memory does not grow with the file."""
-    engine, chunks, warned = Engine(model), stream_tracks(tracks), set()
+    engine, chunks, warned = Engine(model), stream_tracks(tracks, None, model.manifest.training.feed(feed)), set()
     first = next(chunks)  # an unreadable file is refused before anything is written
     out.write(ANSWER_HEADER)
     for updates in chain([first], chunks):
@@ -60,13 +63,18 @@ def correct(model: Model, tracks: Path, out: BinaryIO) -> None:
                 log.warning(warning)
 
 
-def evaluate(model: Model, tracks: Sequence[Path], truth: Sequence[Path]) -> Evaluation:
-    updates = read_tracks(tracks)
-    matching = match(updates, read_truth(truth))
+def evaluate(
+    model: Model, tracks: Sequence[Path], truth: Sequence[Path], feed: Feed = PLAIN_FEED, truth_datum: str | None = None
+) -> Evaluation:
+    updates, truth_log = read_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
+    doubt = datum_warning(model.manifest.datum, truth_log.datum)
+    matching = match(updates, truth_log)
     log.info(matching.summary())
     engine = Engine(model)
     answers = engine.answer(updates)
     warnings, training = engine.health().warnings, model.manifest.training
+    if doubt:
+        warnings.append(doubt)
     if updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1]:
         warnings.append("This recording overlaps the model's training data in time, so the figures may flatter it.")
     for warning in warnings:

@@ -1,6 +1,10 @@
 """What is known about a site besides its tracks: the truth log and where the radars stand."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,3 +24,39 @@ class Truth:
     points: NDArray[np.void]
     aircraft_ids: list[str]
     datum: str = "unstated"
+
+
+class Point(NamedTuple):
+    """One entry of a truth log, before it is known whether it counts."""
+
+    aircraft_id: str
+    time: float
+    lat_deg: float
+    lon_deg: float
+    alt_m: float = math.nan  # geometric
+    pressure_alt_m: float = math.nan
+    speed_mps: float = math.nan
+    heard_time: float = math.nan  # when it was logged, which tells the first of repeats
+
+
+# Points of one time sort in the order of these fields.
+LOGGED = np.dtype([("aircraft", "i4"), ("heard_time", "f8"), *((name, "f8") for name in Point._fields[1:-1])])
+BATCH_POINTS = 1 << 15
+
+
+class Logged(NamedTuple):
+    """LOGGED points, whose `aircraft` indexes `aircraft_ids`."""
+
+    points: NDArray[np.void]
+    aircraft_ids: list[str]
+
+
+def batched_points(points: Iterator[Point]) -> Iterator[Logged]:
+    while batch := list(islice(points, BATCH_POINTS)):
+        ids, *columns = zip(*batch, strict=True)
+        numbering = {id: number for number, id in enumerate(dict.fromkeys(ids))}
+        logged = np.zeros(len(batch), LOGGED)
+        logged["aircraft"] = [numbering[id] for id in ids]
+        for name, column in zip(Point._fields[1:], columns, strict=True):
+            logged[name] = column
+        yield Logged(logged, list(numbering))

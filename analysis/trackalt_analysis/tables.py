@@ -1,6 +1,5 @@
 """Open a delimited text table, find its header, and parse it block by block."""
 
-import csv
 import io
 import logging
 import re
@@ -17,8 +16,10 @@ import pyarrow.csv
 from trackalt_analysis.cells import Rows
 from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.tally import Tally
+from trackalt_bridge.column_map import Layout
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.names import ABSENT
+from trackalt_bridge.spellings import DECIMAL_COMMA, DELIMITERS, split_cells, split_names
 
 log = logging.getLogger("trackalt")
 
@@ -27,64 +28,57 @@ BLOCK_CHARS = 1 << 21
 MAX_LINE_CHARS = 1 << 17
 # The header is looked for this far down, and the number format in as many rows.
 HEAD_LINES = 100
-DELIMITERS = ",;\t|"
 WRONG_WIDTH = "more or fewer fields than the header"
 CUT_SHORT = "last row may be cut short (end it with a line break if it is whole)"
 
-# Three digits after a comma could be thousands, so they prove nothing.
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
-
 
 @contextmanager
-def open_table(path: Path, known: Collection[str]) -> Iterator["Table"]:
-    """The table whose header is the first line with the most `known` column names."""
+def open_text_table(
+    path: Path, numeric: Collection[str], textual: Collection[str], layout: Layout | None = None
+) -> Iterator["Table"]:
+    """The table whose header is the first line with the most of these names. With none, `layout` stands in."""
     with open_bytes(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
-        yield Table(path, text, known)
+        yield Table(path, text, numeric, textual, layout)
 
 
 class Table:
-    """A table that can be read once. `names` are its columns, in lower case with underscores."""
+    """A table that can be read once. `titles` are its columns as written, and `names` their plain names."""
 
-    format = "csv"
-
-    def __init__(self, path: Path, text: TextIO, known: Collection[str]) -> None:
+    def __init__(
+        self, path: Path, text: TextIO, numeric: Collection[str], textual: Collection[str], layout: Layout | None
+    ) -> None:
         self.path = path
         self._text = text
-        head = self._read_head()
+        head, known = self._read_head(), {*numeric, *textual}
 
         def likeness(candidate: tuple[int, str]) -> tuple[int, int]:
-            names = _names(head[candidate[0]], candidate[1])
+            names = split_names(head[candidate[0]], candidate[1])
             matches = len(set(names).intersection(known))
             return matches, 0 if matches > 1 else len(names)
 
         at, self._delimiter = max(((at, mark) for at in range(len(head)) for mark in DELIMITERS), key=likeness)
         self._header = head[at]
+        headless = not likeness((at, self._delimiter))[0]
+        if layout and headless and any(len(split_cells(line, layout.delimiter)) == len(layout.names) for line in head):
+            at, self._delimiter, self._header = -1, layout.delimiter, layout.delimiter.join(layout.names) + "\n"
         self._first_line = at + 2
         self._head = head[at + 1 :]
-        self.names = _names(self._header, self._delimiter)
+        self.titles = split_cells(self._header, self._delimiter)
+        self.names = split_names(self._header, self._delimiter)
         self._decimal_comma = any(
-            name in known and not name.endswith("_id") and _DECIMAL_COMMA.fullmatch(cell)
+            name in numeric and DECIMAL_COMMA.fullmatch(cell)
             for line in self._head
-            for name, cell in zip(self.names, _cells(line, self._delimiter), strict=False)
+            for name, cell in zip(self.names, split_cells(line, self._delimiter), strict=False)
         )
-
-    def require(self, required: Sequence[str], what: str) -> None:
-        if missing := [name for name in required if name not in self.names]:
-            found = ", ".join(name[:40] for name in self.names[:60] if name)
-            raise InputError(
-                f"{self.path} has no column {', '.join(missing)}. Columns found: {found}. "
-                f"{what} needs a header with {', '.join(required)}."
-            )
+        self.layout = Layout(self.names, self._delimiter, self._decimal_comma)
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         """Those of the named columns that exist. Blank rows are dropped, and broken ones counted as skipped.
 
         In a file `typed` by hand, a last row with no line break is taken as whole.
         """
-        types = {name: pa.float64() if name in numbers else pa.string() for name in (*numbers, *texts)}
+        types = {name: pa.string() if name in texts else pa.float64() for name in (*numbers, *texts)}
         types = {name: kind for name, kind in types.items() if name in self.names}
-        if twice := [name for name in types if self.names.count(name) > 1]:
-            raise InputError(f"{self.path} has more than one column {twice[0]}. Remove or rename the others.")
         line, before, empty = self._first_line, "", True
         block = "".join(self._head) + self._read_block()
         while block:
@@ -122,10 +116,10 @@ class Table:
     def _ended(self, block: str, before: str, used: Collection[str], tally: Tally, typed: bool) -> str:
         """The last block, without its unended row if the final cell of that may have lost digits."""
         whole, line_break, last = block.rpartition("\n")
-        cells = _cells(last, self._delimiter)
+        cells = split_cells(last, self._delimiter)
         if len(cells) == len(self.names) and any(cells) and self.names[-1] in used:
             above = (before + whole).rsplit("\n", HEAD_LINES)[-HEAD_LINES:]
-            rows = [_cells(line[:MAX_LINE_CHARS], self._delimiter) for line in above]
+            rows = [split_cells(line[:MAX_LINE_CHARS], self._delimiter) for line in above]
             if not _looks_whole(cells[-1], [row[-1] for row in rows if len(row) == len(cells)]):
                 if not typed:
                     tally.skipped[CUT_SHORT] += 1
@@ -190,14 +184,6 @@ class Table:
                 decimal_point="," if self._decimal_comma else ".",
             ),
         )
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-
-
-def _names(line: str, delimiter: str) -> list[str]:
-    return [re.sub(r"[\W_]+", "_", cell.lower()).strip("_") for cell in _cells(line, delimiter)]
 
 
 def _looks_whole(cell: str, above: list[str]) -> bool:

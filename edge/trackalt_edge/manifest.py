@@ -58,7 +58,8 @@ class Training(msgspec.Struct):
                 tracks=tracks,
                 truth=given.columns.truth or known.truth,
                 datum=given.columns.datum or (None if given.columns.truth else known.datum),
-                layout=known.layout if tracks == known.tracks else None,
+                sbs_utc_offset=given.columns.sbs_utc_offset,
+                layout=given.columns.layout or (known.layout if tracks == known.tracks else None),
                 remembered=True,
             )
         return dataclasses.replace(given, source=source, columns=columns)

@@ -12,12 +12,15 @@ import msgspec
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import DATUMS
-from trackalt_bridge.records import UPDATE_COLUMNS
+from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE_COLUMNS
+from trackalt_bridge.spellings import DELIMITERS, plain_name, split_names
 
 Kind: TypeAlias = Literal["tracks", "truth", "radars"]
 
 TRUTH_COLUMNS = ("time", "aircraft_id", "lat_deg", "lon_deg", "alt_m")
 RADAR_COLUMNS = ("radar_id", "lat_deg", "lon_deg", "alt_m")
+OURS: dict[Kind, tuple[str, ...]] = {"tracks": UPDATE_COLUMNS, "truth": TRUTH_COLUMNS, "radars": RADAR_COLUMNS}
+REQUIRED: dict[Kind, tuple[str, ...]] = OURS | {"tracks": REQUIRED_COLUMNS}
 # With `climb_deg`, the speed is along the path; without, over the ground.
 POLAR_VELOCITY = ("speed_mps", "heading_deg", "climb_deg")
 MAPPABLE: dict[Kind, tuple[str, ...]] = {
@@ -71,16 +74,17 @@ class ColumnMap(msgspec.Struct, frozen=True, omit_defaults=True):
     truth: dict[str, Column] = {}
     radars: dict[str, Column] = {}
     datum: str | None = None  # of the truth table
+    sbs_utc_offset: str = ""  # SBS logs are in the receiver's local time
     layout: Layout | None = None  # of the tracks
     remembered: bool = False  # by a model, so that a table in our own columns is no mistake
 
     def section(self, kind: Kind) -> dict[str, Column]:
         return getattr(self, kind)
 
-
-def plain_name(name: str) -> str:
-    """A column's name in lower case with underscores, which is how names are compared."""
-    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+    def to_remember(self, layout: Layout | None) -> "ColumnMap":
+        """What a model keeps. A datum with no columns is of one log, and must not be taken for the next one's."""
+        datum = self.datum if self.truth else None
+        return ColumnMap(self.tracks, self.truth, datum=datum, layout=layout or self.layout, remembered=True)
 
 
 def units_of(name: str) -> dict[str, float]:
@@ -115,16 +119,30 @@ def load_column_map(path: Path) -> ColumnMap:
                     raise ValueError("it is there twice. Keep one")
                 if (kind, name) == ("truth", "datum"):
                     parsed["datum"] = _one_of(str(entry).lower(), DATUMS, "a datum")
+                elif (kind, name) == ("truth", "sbs_utc_offset"):
+                    utc_offset_s(str(entry))
+                    parsed[name] = entry
+                elif (kind, name) == ("tracks", "header"):
+                    line = " ".join(str(entry).splitlines())[:4096]
+                    delimiter = max(DELIMITERS, key=line.count)
+                    parsed["layout"] = Layout(split_names(line, delimiter), delimiter)
                 else:
                     parsed[kind][name] = _column(_one_of(name, MAPPABLE[kind], "one of our columns"), entry)
             except ValueError as error:
                 raise InputError(f"{path}, [{title}] {key}: {error}.") from None
+    if "layout" in parsed and not parsed["tracks"]:
+        parsed["tracks"] = {"time": Column("time")}  # our own names, in another order
     columns = ColumnMap(**parsed)
     if columns == ColumnMap():
         raise InputError(f'{path} maps nothing. Under [tracks], [truth] or [radars], write: alt_m = "Height"')
     polar = set(POLAR_VELOCITY).intersection(columns.tracks)
     if polar and (not polar >= {"speed_mps", "heading_deg"} or {"v_east_mps", "v_north_mps"} & set(columns.tracks)):
         raise InputError(f"{path}, [tracks]: give either speed_mps and heading_deg, or v_east_mps and v_north_mps.")
+    if columns.layout:
+        named = {plain_name(name) for each in columns.tracks.values() for name in (each.column, each.date) if name}
+        named |= set(REQUIRED_COLUMNS) - set(columns.tracks)
+        if lacking := sorted(name for name in named if columns.layout.names.count(name) != 1):
+            raise InputError(f"{path}, [tracks] header: it must have {', '.join(lacking)} once. Paste the whole line.")
     return columns
 
 
@@ -152,10 +170,10 @@ def _column(name: str, entry: object) -> Column:
     elif column.date or column.date_format or column.utc_offset:
         raise ValueError("only a time takes date, date_format or utc_offset")
     elif name.endswith("_id"):
-        if column.negate:
-            raise ValueError("an id cannot be negated")
-    elif isinstance(column.value, str):
-        raise ValueError("give the value as a number, without quotes")
+        if column.negate or column.value == "" or len(str(column.value).encode()) > TRACK_ID_BYTES:
+            raise ValueError(f"an id has 1 to {TRACK_ID_BYTES} bytes, and cannot be negated")
+    elif isinstance(column.value, str) or not abs(column.value or 0) < 1e15:
+        raise ValueError("give the value as a finite number, without quotes")
     if unit := column.unit.strip().lower():
         unit = _one_of(_SPELT_OUT.get(unit, unit), units_of(name), f"a unit for {name}")
     return msgspec.structs.replace(column, unit=unit)

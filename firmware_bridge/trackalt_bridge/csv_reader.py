@@ -29,7 +29,7 @@ _BLOCK_ROWS = 4096
 _DEFAULT_LAYOUT = layout_of(UPDATE_COLUMNS)
 # A name does not start like a number, which tells a header from one that ran into an update.
 _COLUMN_NAME = re.compile(r"([^\d+.-].*)?")
-_CHECKED_LINE = re.compile(rb"(.*)\*([0-9a-fA-F]{8})")
+CHECKED_LINE = re.compile(rb"(.*)\*([0-9a-fA-F]{8})")
 
 
 class Decoder:
@@ -37,11 +37,17 @@ class Decoder:
 
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
         self.unreadable = 0
-        self._layout = _DEFAULT_LAYOUT
+        self._controls = feed.controls
+        self._layout, self._header = _DEFAULT_LAYOUT, b""
         self._ignored_columns: list[str] = []
         self._unfinished = b""
         self._row = 0
         self._start_block()
+
+    @property
+    def context(self) -> bytes:
+        """What a new decoder must be fed to carry on from here."""
+        return self._header + self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
@@ -79,16 +85,18 @@ class Decoder:
 
     def _take_other_line(self, line: bytes) -> bool:
         """Act on a line that is not an update. Returns whether it was a reset."""
-        if line == b"#reset":
-            self._layout = _DEFAULT_LAYOUT
+        if line == b"#reset" and self._controls:
+            self._layout, self._header = _DEFAULT_LAYOUT, b""
             return True
         if line.startswith(b"#"):
             return False
         columns = _header_columns(line)
-        if not columns:
+        if not columns or not (self._controls or tuple(columns) == UPDATE_COLUMNS[: len(columns)]):
             self.unreadable += 1
             return False
-        self._layout = layout_of(columns)
+        if not self._controls:
+            return False
+        self._layout, self._header = layout_of(columns), line + b"\n"
         ignored = [name for name in columns if name and name not in UPDATE_COLUMNS]
         if ignored and ignored != self._ignored_columns:
             log.warning("Ignoring the header's columns %s. Ours are %s.", ", ".join(ignored), ", ".join(UPDATE_COLUMNS))
@@ -113,7 +121,7 @@ def decode_answer(line: bytes) -> Answers | None:
     """An array of one answer, with its id as the device wrote it, or None if the line is damaged or no answer."""
     line = line.strip()
     answer = np.zeros(1, ANSWER)
-    if checked := _CHECKED_LINE.fullmatch(line):
+    if checked := CHECKED_LINE.fullmatch(line):
         line = checked[1]
         if zlib.crc32(line) != int(checked[2], 16):
             return None

@@ -20,11 +20,10 @@ def test_inspect_counts_a_recording_without_the_heavy_libraries(tmp_path):
     expected = {
         "format": "csv",
         "records": 4,
-        "usable": 3,
-        "skipped": {"no valid position": 1},
+        "usable": 2,
+        "skipped": {"no valid position": 1, "no radar altitude (answered `unusable`)": 1},
         "tracks": 2,
         "fields": ["time", "track_id", "lat_deg", "lon_deg", "alt_m", "snr_db"],
-        "without_altitude": 1,
         "start_time": 0,
         "end_time": 120,
         "can_train": True,

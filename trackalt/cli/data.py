@@ -5,13 +5,16 @@ from pathlib import Path
 
 import click
 
-from trackalt.cli.options import PATH, json_option
+from trackalt.cli.options import PATH, feed_options, json_option, truth_datum_option
+from trackalt_bridge.feed import Feed
 
 
 @click.command()
 @click.argument("file", type=PATH)
+@feed_options
+@truth_datum_option
 @json_option
-def inspect(file: Path, as_json: bool) -> None:
+def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> None:
     """Say what a recording, a truth log, a radar file or a model holds."""
     import msgspec
 
@@ -25,7 +28,7 @@ def inspect(file: Path, as_json: bool) -> None:
     else:
         from trackalt_analysis.inspection import inspect_file
 
-        inspection = inspect_file(file)
+        inspection = inspect_file(file, feed, truth_datum)
         click.echo(msgspec.json.encode(inspection) if as_json else inspection.describe())
 
 

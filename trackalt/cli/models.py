@@ -9,12 +9,15 @@ from pathlib import Path
 import click
 
 from trackalt import api
-from trackalt.cli.options import PATH, json_option, refuse_to_overwrite, truth_option
+from trackalt.cli.options import PATH, feed_options, json_option, refuse_to_overwrite, truth_datum_option, truth_option
+from trackalt_bridge.feed import Feed
 
 
 @click.command()
 @click.argument("tracks", nargs=-1, required=True, type=PATH)
 @truth_option
+@truth_datum_option
+@feed_options
 @click.option("--radars", type=PATH, help="Radar positions. Without them, they are estimated from the data.")
 @click.option("-o", "--output", "run", required=True, type=PATH, metavar="RUN", help="The folder to write.")
 @click.option("--config", type=PATH, help="A TOML file of training settings.")
@@ -30,9 +33,11 @@ def train(
     config: Path | None,
     preset: str,
     seed: int,
+    feed: Feed,
+    truth_datum: str | None,
 ) -> None:
-    """Learn a site's altitude error from TRACKS and a truth log."""
-    api.train(tracks, truth, run, radars, config, preset, seed)
+    """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
+    api.train(tracks, truth, run, radars, config, preset, seed, feed, truth_datum)
     click.echo(f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt")
 
 
@@ -54,7 +59,8 @@ def convert(run: Path, model: Path, stages: str | None) -> None:
 @click.argument("model", type=PATH)
 @click.argument("tracks", type=PATH)
 @click.option("-o", "--output", type=PATH, help="The CSV file to write. By default, standard output.")
-def correct(model: Path, tracks: Path, output: Path | None) -> None:
+@feed_options
+def correct(model: Path, tracks: Path, output: Path | None, feed: Feed) -> None:
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
     from trackalt_bridge.atomic import replacing
@@ -63,17 +69,21 @@ def correct(model: Path, tracks: Path, output: Path | None) -> None:
     refuse_to_overwrite(output, model, tracks)
     loaded = load_model(model)
     with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
-        replay.correct(loaded, tracks, out)
+        replay.correct(loaded, tracks, out, feed)
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("tracks", nargs=-1, required=True, type=PATH)
 @truth_option
+@truth_datum_option
+@feed_options
 @json_option
-def evaluate(model: Path, tracks: tuple[Path, ...], truth: tuple[Path, ...], as_json: bool) -> None:
+def evaluate(
+    model: Path, tracks: tuple[Path, ...], truth: tuple[Path, ...], feed: Feed, truth_datum: str | None, as_json: bool
+) -> None:
     """Score MODEL on TRACKS against a truth log."""
-    evaluation = api.evaluate(model, tracks, truth)
+    evaluation = api.evaluate(model, tracks, truth, feed, truth_datum)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
     click.echo(json.dumps(figures) if as_json else evaluation.table())
 
