@@ -150,7 +150,8 @@ def add_days(time: Floats, plot_time: Floats, clock: Floats) -> None:
             clock[0] += time[row]
         else:
             midnight = DAY_S * math.floor((clock[0] - time[row]) / DAY_S + 0.5)
-            if abs(time[row] + midnight - clock[0]) > _AGREEING_S:
+            outrun = clock[1] - clock[0] > DAY_S - _MAX_LATE_S  # further than one damaged time can jump
+            if outrun or abs(time[row] + midnight - clock[0]) > _AGREEING_S:
                 midnight = DAY_S * math.ceil((clock[1] - _MAX_LATE_S - time[row]) / DAY_S)
         time[row] += midnight
         plot_time[row] += midnight
