@@ -74,7 +74,7 @@ class Service:
         sample = blank_updates(1)
         track_ids(sample)[0] = b"1"
         sample["time"] = sample["lat_deg"] = sample["lon_deg"] = sample["alt_m"] = 1.0
-        for event in self._wire.decoder(PLAIN_FEED).feed(self._wire.encode_updates(sample)):
+        for event in self._wire.decode(self._wire.decoder(PLAIN_FEED), [self._wire.encode_updates(sample)], True):
             if not isinstance(event, Reset):
                 self._wire.encode_answers(self._engine.answer(event))
         self._engine.reset()

@@ -1,12 +1,14 @@
 """The wire formats, by the name that `--format` takes."""
 
-from trackalt_bridge import csv_reader, csv_writer, frames, jsonl
+import dataclasses
+
+from trackalt_bridge import asterix_reader, asterix_writer, csv_reader, csv_writer, frames, jsonl, vendor_lines
 from trackalt_bridge.wire import WireFormat
 
 CSV = WireFormat(
     name="csv",
     terminator=b"\n",
-    decoder=csv_reader.Decoder,
+    decoder=vendor_lines.csv_decoder,
     encode_answers=csv_writer.encode_answers,
     encode_status=lambda status: b"#" + status + b"\n",
     # The first line end closes whatever was left unfinished on the line. The header sets a vendor's mapping aside.
@@ -40,4 +42,15 @@ FRAMES = WireFormat(
     decode_status=frames.decode_status,
 )
 
-FORMATS = {wire.name: wire for wire in (CSV, JSONL, FRAMES)}
+# ASTERIX is answered in CSV lines.
+ASTERIX = dataclasses.replace(
+    CSV,
+    name="asterix",
+    decoder=asterix_reader.Decoder,
+    reset=b"",
+    encode_updates=asterix_writer.encode_updates,
+    delimited=False,
+    dated=False,
+)
+
+FORMATS = {wire.name: wire for wire in (CSV, JSONL, FRAMES, ASTERIX)}

@@ -122,7 +122,7 @@ def _read_count(body: Buffer, at: int, end: int) -> tuple[int, int]:
     """A varint and where it ends, which is past `end` if it is cut short or too long."""
     zigzag = shift = 0
     while at < end and shift < _VARINT_BITS:
-        byte = np.int64(body[np.uintp(at)])
+        byte = body[np.uintp(at)]
         zigzag |= (byte & 0x7F) << shift
         at += 1
         if byte < 0x80:
@@ -190,7 +190,7 @@ def _write_updates(updates: Updates, body: Buffer, out: Buffer) -> int:
 
 @compiled
 def _read_update(body: Buffer, end: int, update: Record) -> bool:
-    flags = np.int64(body[1]) | np.int64(body[2]) << 8
+    flags = body[1] + 0x100 * body[2]
     time_ms, at = _read_count(body, 3, end)
     update.lat_deg, at = _read_number(body, at, end, _PER_DEG, True)
     update.lon_deg, at = _read_number(body, at, end, _PER_DEG, True)

@@ -49,7 +49,7 @@ def unseal(data: bytes, at: int, end: int, body: Buffer) -> int:
         return 0
     stated = 0
     for place in range(CRC_BYTES):
-        stated |= np.int64(body[length + place]) << 8 * place
+        stated += body[length + place] * (1 << 8 * place)
     return length if stated == crc32(body, 0, length) else 0
 
 

@@ -58,7 +58,7 @@ class Port(Protocol):
     def fileno(self) -> int: ...
 
     def receive(self, limit: int) -> list[bytes] | None:
-        """What is waiting, once `poll` has said that something is: datagrams, or one piece. None at the end of input."""
+        """What is waiting, once `poll` says that something is: datagrams, or one piece. None at the end of input."""
 
     def write(self, data: bytes) -> int:
         """Write what fits now, and return how many bytes that was."""

@@ -1,6 +1,7 @@
 """Replay a recording, or a file that simply holds `jsonl` or `frames`, through its format's decoder."""
 
 import dataclasses
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,10 +9,15 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from trackalt_bridge.asterix_blocks import Scanner
+from trackalt_bridge.asterix_fields import DAY_S
+from trackalt_bridge.asterix_items import TRACKS
+from trackalt_bridge.asterix_reader import OTHER_TRACKERS, STEADY_RECORDS
+from trackalt_bridge.column_map import Layout
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.formats import FORMATS
-from trackalt_bridge.recording_file import Entry, Kind, RecordingReader
+from trackalt_bridge.recording_file import Entry, Kind, RecordingReader, sniff_wire_format
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire import Reset, UpdateDecoder, skipped_by
 
@@ -21,9 +27,9 @@ log = logging.getLogger("trackalt")
 EARLIEST_CLOCK_TIME = 1_577_836_800.0
 CLOCK_TOLERANCE_S = 300.0
 
-_DAY_S = 86_400.0
 _BATCH_BYTES = 2**18
 _BATCH_SPAN_S = 60.0
+_HEAD_BYTES = 2**14
 # Where a file is damaged, the two ends of the gap must not join into a record: this makes it overlong.
 _SPOILER = b"\x01" * 5000
 
@@ -45,11 +51,16 @@ class RecordedUpdates:
         self._name = getattr(file, "name", "The recording")
         self._reader = None if plain_format else RecordingReader(file)
         self.format_name = self._reader.format_name if self._reader else str(plain_format)
+        self._entries = iter(self._reader or self._plain_entries())
+        if self.format_name == "csv":  # the default, so it is also what a forgotten --format leaves
+            head = _first_entries(self._entries)
+            self._entries = itertools.chain(head, self._entries)
+            self.format_name = _evident_format(head) or "csv"
         if self.format_name not in FORMATS:
             raise InputError(f"{self._name} holds {self.format_name!r}, which this release cannot read. Upgrade it.")
         self._wire = FORMATS[self.format_name]
         self._decoder: UpdateDecoder | None = None
-        self._earlier_unreadable = 0
+        self._earlier_unreadable = self._strays = 0
         self._clock_doubted = self._after_damage = False
 
     @property
@@ -61,18 +72,34 @@ class RecordedUpdates:
     @property
     def skipped(self) -> Counter[str]:
         """Readable records that gave no update, by reason."""
-        return Counter(skipped_by(self._decoder))
+        return Counter(skipped_by(self._decoder)) + Counter({OTHER_TRACKERS: self._strays})
 
     @property
     def source(self) -> int | None:
         """The tracker that was taken, from ASTERIX."""
         return getattr(self._decoder, "source", None)
 
+    @property
+    def layout(self) -> Layout | None:
+        """That of a vendor's CSV lines."""
+        return getattr(self._decoder, "layout", None)
+
     def __iter__(self) -> Iterator[Updates]:
-        for batch in _batches(self._reader or self._plain_entries()):
+        # The first few updates wait: the ASTERIX decoder may yet settle on another tracker than theirs.
+        held: list[Updates] = []
+        count = 0
+        for batch in _batches(self._entries):
             for event in self._events(batch):
                 if not isinstance(event, Reset):
-                    yield self._dated(event, batch.arrival_time)
+                    held.append(self._dated(event, batch.arrival_time))
+                    count += len(event)
+                elif not self._wire.reset:
+                    self._strays += sum(map(len, held))
+                    held.clear()
+                if count >= STEADY_RECORDS:
+                    yield from held
+                    held.clear()
+        yield from held
 
     def _plain_entries(self) -> Iterator[Entry]:
         while data := self._file.read(_BATCH_BYTES):
@@ -105,7 +132,7 @@ class RecordedUpdates:
         """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival."""
         if self._wire.dated or self._feed.date or arrival_time < EARLIEST_CLOCK_TIME:
             return updates
-        days_s = _DAY_S * np.rint((arrival_time - updates["time"]) / _DAY_S)
+        days_s = DAY_S * np.rint((arrival_time - updates["time"]) / DAY_S)
         updates["time"] += days_s
         updates["plot_time"] += days_s
         off_s = float(np.median(updates["time"])) - arrival_time
@@ -118,6 +145,22 @@ class RecordedUpdates:
                 abs(off_s) / 60,
             )
         return updates
+
+
+def _first_entries(entries: Iterator[Entry]) -> list[Entry]:
+    head, size = [], 0
+    while size < _HEAD_BYTES and (entry := next(entries, None)):
+        head.append(entry)
+        size += len(entry.data) + 1
+    return head
+
+
+def _evident_format(head: list[Entry]) -> str | None:
+    data = b"".join(entry.data for entry in head)
+    if (name := sniff_wire_format(data)) or b"\0" not in data:
+        return name
+    tracks = sum(len(reports.updates) for reports in Scanner(TRACKS).stream(data, final=True))
+    return "asterix" if tracks >= STEADY_RECORDS else None
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[_Batch]:

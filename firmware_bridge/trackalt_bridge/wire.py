@@ -57,12 +57,25 @@ class WireFormat:
         if not datagrams:
             yield from decoder.feed(b"".join(pieces))
             return
-        # A terminator ends a record as `finish` does, at a fraction of the cost.
-        whole = [self.terminator.join(pieces) + self.terminator] if self.delimited else pieces
-        chunks = []
-        for data in whole:
-            chunks += [event for event in decoder.feed(data) if not isinstance(event, Reset)]
-            if not self.delimited:
-                chunks += [event for event in decoder.finish() if not isinstance(event, Reset)]
-        if chunks:
-            yield chunks[0] if len(chunks) == 1 else joined(chunks, UPDATE)
+        if self.delimited:  # a terminator ends a record as `finish` does, at a fraction of the cost
+            events = decoder.feed(self.terminator.join(pieces) + self.terminator)
+        else:
+            events = (event for data in pieces for event in _ended(decoder, data))
+        chunks: list[Updates] = []
+        for event in events:
+            if not isinstance(event, Reset):
+                chunks.append(event)
+            elif not self.reset:  # no sender asked for it: the decoder has changed to another tracker
+                yield from _as_one(chunks)
+                chunks = []
+                yield event
+        yield from _as_one(chunks)
+
+
+def _ended(decoder: UpdateDecoder, datagram: bytes) -> Iterator[Updates | Reset]:
+    yield from decoder.feed(datagram)
+    yield from decoder.finish()
+
+
+def _as_one(chunks: list[Updates]) -> list[Updates]:
+    return [joined(chunks, UPDATE)] if len(chunks) > 1 else chunks

@@ -1,5 +1,7 @@
 """Replay a recording to a device, and compare every answer with the host's."""
 
+import dataclasses
+import functools
 import itertools
 import logging
 import time
@@ -13,19 +15,22 @@ import msgspec
 import numpy as np
 
 from trackalt_analysis.recordings import stream_tracks
+from trackalt_bridge import asterix_writer
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.formats import FORMATS
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.formats import ASTERIX, FORMATS
 from trackalt_bridge.ports import LineSettings
-from trackalt_bridge.records import ANSWER_NUMBERS, Answers, Updates, track_ids
-from trackalt_bridge.wire import WireFormat
+from trackalt_bridge.records import ANSWER_NUMBERS, UPDATE, Answers, Updates, track_ids
+from trackalt_bridge.wire import Reset, UpdateDecoder, WireFormat
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model
 from trackalt_hardware.harness_link import DeviceFailed, Link, device_on_port, device_on_pty
 
 log = logging.getLogger("trackalt")
 
-# This many lines fit the 4 KB that Linux keeps for a serial port's input, so a device that stalls loses none.
+# What is in flight fits the 4 KB that Linux keeps for a serial port's input, so a device that stalls loses none.
 IN_FLIGHT = 24
+_IN_FLIGHT_BYTES = 4000
 TIMEOUT_S = 10.0
 # The first `run` on a machine compiles the engine.
 _START_TIMEOUT_S = 300.0
@@ -65,11 +70,13 @@ class HarnessReport(msgspec.Struct):
 class _DeviceStatus(msgspec.Struct):
     model_id: str
     tracks: int
+    updates: int = 0
 
 
 class _Awaited(NamedTuple):
     expected: bytes
     sent_at: float
+    sent_bytes: int
 
 
 def run_harness(
@@ -79,37 +86,64 @@ def run_harness(
     settings: LineSettings | None = None,
     format_name: str = "csv",
     timeout_s: float = TIMEOUT_S,
+    feed: Feed = PLAIN_FEED,
 ) -> HarnessReport:
     """Test the device on `port`, or else a `trackalt run` on a pseudo-terminal. A device that fails raises nothing."""
     wire = FORMATS[format_name]
     model = load_model(model_path)
-    chunks = (chunk for chunk in stream_tracks(tracks_path) if len(chunk))
+    feed = model.manifest.training.feed(feed)
+    chunks = (chunk for chunk in stream_tracks(tracks_path, feed=feed) if len(chunk))
     first = next(chunks, None)
     if first is None:
         raise InputError(f"{tracks_path} holds no usable update. `trackalt inspect` says why.")
+    options, line_feed = ["--format", format_name], PLAIN_FEED
+    if wire is ASTERIX:  # the device serves one tracker, and may have been told the date
+        line_feed = Feed(1 if feed.source is None else feed.source, feed.date)
+        options += ["--source", str(line_feed.source), *(["--date", str(feed.date)] if feed.date else [])]
+        encode = functools.partial(asterix_writer.encode_updates, source=line_feed.source or 0)
+        wire = dataclasses.replace(wire, encode_updates=encode)
+    script = _script(itertools.chain([first], chunks), Engine(model), wire, wire.decoder(line_feed))
+    opening = list(itertools.islice(script, 1))  # a recording that the format cannot carry is refused before any start
     device = (
         device_on_port(port, settings or LineSettings(), wire.terminator)
         if port
-        else device_on_pty(model_path, format_name, wire.terminator)
+        else device_on_pty(model_path, options, wire.terminator)
     )
     with device as link:
-        script = _script(itertools.chain([first], chunks), Engine(model), wire)
         replay = _Replay(link, wire, model.manifest.model_id)
         try:
             replay.reset_device(timeout_s if port else _START_TIMEOUT_S)
-            replay.play(script, timeout_s)
+            replay.play(itertools.chain(opening, script), timeout_s)
         except DeviceFailed as failure:
             return replay.report(str(failure))
         return replay.report()
 
 
-def _script(chunks: Iterable[Updates], engine: Engine, wire: WireFormat) -> Iterator[tuple[bytes, bytes]]:
-    """Each update as it goes on the line, and the answer that it should get."""
+def _script(
+    chunks: Iterable[Updates], engine: Engine, wire: WireFormat, decoder: UpdateDecoder
+) -> Iterator[tuple[bytes, bytes]]:
+    """What to send for each answer, and that answer. Formats round, so it comes from the bytes that are sent."""
+    unanswered = b""
     for updates in chunks:
         updates["checked"] = True
-        sent = wire.encode_updates(updates).split(wire.terminator)[:-1]
-        expected = wire.encode_answers(engine.answer(updates)).split(wire.terminator)[:-1]
-        yield from zip((record + wire.terminator for record in sent), expected, strict=True)
+        sent: list[bytes] = []
+        carried = bytearray()
+        for record in _records(updates, wire):
+            read = [event for event in decoder.feed(record) if not isinstance(event, Reset)]
+            # An update that the format cannot carry is left out. ASTERIX's decoder may wait for the next block.
+            unanswered += record if read or not wire.delimited else b""
+            for event in read:
+                sent += [unanswered] + [b""] * (len(event) - 1)
+                carried += event.tobytes()
+                unanswered = b""
+        answers = engine.answer(np.frombuffer(carried, UPDATE))
+        yield from zip(sent, wire.encode_answers(answers).split(wire.terminator)[:-1], strict=True)
+
+
+def _records(updates: Updates, wire: WireFormat) -> list[bytes]:
+    if wire.delimited:
+        return [record + wire.terminator for record in wire.encode_updates(updates).split(wire.terminator)[:-1]]
+    return [wire.encode_updates(updates[row : row + 1]) for row in range(len(updates))]
 
 
 class _Replay:
@@ -122,7 +156,10 @@ class _Replay:
         self._started_at = self._answered_at = 0.0
 
     def reset_device(self, timeout_s: float) -> None:
-        """Ask again and again, since a device that is still starting discards its input."""
+        """Ask again and again, since a device that is still starting discards its input.
+
+        In a format with no reset, wait instead for a status which shows that the device has read nothing yet.
+        """
         deadline, ask_at, heard = time.monotonic() + timeout_s, 0.0, False
         while (now := time.monotonic()) < deadline:
             if now >= ask_at:
@@ -133,23 +170,32 @@ class _Replay:
                 status = self._status_in(record)
                 if status and status.model_id != self._model_id:
                     raise DeviceFailed(f"The device runs model {status.model_id}, not {self._model_id}.")
+                if status and status.updates and not self._wire.reset:
+                    raise DeviceFailed(
+                        f"The device has already read {status.updates:,} updates, and {self._wire.name} has no reset. "
+                        "Disconnect its feed and restart its service."
+                    )
                 if status and status.tracks == 0:  # a status with tracks was written before the reset
                     return
-        problem = "sent no status line that confirms a reset" if heard else "was silent"
+        problem = f"sent no status in {self._wire.name} that shows a fresh start" if heard else "was silent"
         raise DeviceFailed(
             f"The device {problem} for {timeout_s:g} s. Check the wiring and the baud rate, and that it runs "
-            "`trackalt run` with --in and --out on this line."
+            "`trackalt run` with --in and --out on this line, and the same --format."
         )
 
     def play(self, script: Iterator[tuple[bytes, bytes]], timeout_s: float) -> None:
         self._started_at = self._answered_at = logged_at = time.monotonic()
+        upcoming: deque[tuple[bytes, bytes]] = deque()
         while True:
-            batch = list(itertools.islice(script, IN_FLIGHT - len(self._awaited)))
+            upcoming.extend(itertools.islice(script, IN_FLIGHT - len(self._awaited) - len(upcoming)))
+            room = _IN_FLIGHT_BYTES - sum(awaited.sent_bytes for awaited in self._awaited)
             now = time.monotonic()
-            for update, expected in batch:
+            while upcoming and (len(upcoming[0][0]) <= room or not self._awaited):
+                update, expected = upcoming.popleft()
                 self._link.unsent += update
-                self._awaited.append(_Awaited(expected, now))
-            self._sent += len(batch)
+                self._awaited.append(_Awaited(expected, now, len(update)))
+                self._sent += 1
+                room -= len(update)
             if not self._awaited:
                 return
             records = self._link.exchange(min(timeout_s, 1.0))

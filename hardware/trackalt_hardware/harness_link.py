@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, open_ports
+from trackalt_bridge.udp import is_udp
 
 _READ_BYTES = 2**16
 # Noise with no terminator in it must not fill the memory.
@@ -56,14 +57,14 @@ class Link:
 @contextmanager
 def device_on_port(name: str, settings: LineSettings, terminator: bytes) -> Iterator[Link]:
     """A device that is already running, and answers on the port that it reads."""
-    if name == STANDARD_STREAM:
+    if name == STANDARD_STREAM or is_udp(name):
         raise InputError("--port must be a serial port. Leave it out to test a `trackalt run` on this machine.")
     with open_ports(name, name, settings) as (port, _):
         yield Link(port.fileno(), terminator)
 
 
 @contextmanager
-def device_on_pty(model_path: Path, format_name: str, terminator: bytes) -> Iterator[Link]:
+def device_on_pty(model_path: Path, options: list[str], terminator: bytes) -> Iterator[Link]:
     """A `trackalt run` in a process of its own, which is stopped at the end of the block."""
     if os.name != "posix":
         raise InputError("The harness needs Linux. On this system, use `trackalt correct` on a recording.")
@@ -74,7 +75,7 @@ def device_on_pty(model_path: Path, format_name: str, terminator: bytes) -> Iter
         tty.setraw(theirs)  # or it echoes what we send until `run` has opened it
         os.set_blocking(ours, False)
         port = os.ttyname(theirs)
-        arguments = ["run", str(model_path.resolve()), "--in", port, "--out", port, "--format", format_name]
+        arguments = ["run", str(model_path.resolve()), "--in", port, "--out", port, *options]
         process = subprocess.Popen([sys.executable, "-m", "trackalt", *arguments], stderr=messages)
 
         def check_alive() -> None:

@@ -4,12 +4,14 @@ import json
 import os
 import select
 import threading
+import tty
 import zlib
 from contextlib import contextmanager
 
 import pytest
 
 from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
+from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.formats import CSV
 from trackalt_bridge.wire import Reset
 from trackalt_edge.engine import Engine
@@ -30,7 +32,7 @@ def recording(updates, tmp_path):
 def simulated_device(model_path, fault, model_id=None):
     """A port with the real engine behind it. `fault(number, line)` gives what is written in place of each answer."""
     model = load_model(model_path)
-    engine, decoder, done = Engine(model), CSV.decoder(), threading.Event()
+    engine, decoder, done = Engine(model), CSV.decoder(PLAIN_FEED), threading.Event()
     status = CSV.encode_status(json.dumps({"model_id": model_id or model.manifest.model_id, "tracks": 0}).encode())
     ours, theirs = os.openpty()
 
@@ -94,6 +96,28 @@ def test_a_device_with_another_model_is_sent_no_update(model_path, recording):
         report = run_harness(model_path, recording, port)
     assert (report.passed, report.sent) == (False, 0)
     assert "runs model other" in report.summary()
+
+
+def test_asterix_is_refused_for_a_device_that_has_already_read_updates(model, model_path, recording):
+    status = json.dumps({"model_id": model.manifest.model_id, "tracks": 0, "updates": 5}).encode()
+    ours, theirs = os.openpty()
+    done = threading.Event()
+
+    def report_now_and_then():
+        while not done.wait(0.05):
+            os.write(ours, CSV.encode_status(status))
+
+    with os.fdopen(ours), os.fdopen(theirs):
+        tty.setraw(theirs)
+        thread = threading.Thread(target=report_now_and_then)
+        thread.start()
+        try:
+            report = run_harness(model_path, recording, os.ttyname(theirs), format_name="asterix")
+        finally:
+            done.set()
+            thread.join()
+    assert (report.passed, report.sent) == (False, 0)
+    assert "restart its service" in report.summary()
 
 
 def test_a_device_that_falls_silent_times_out(model_path, recording):
