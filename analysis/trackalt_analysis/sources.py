@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import datetime
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -71,6 +72,11 @@ def identify(path: Path, feed: Feed, wanted: Kind | None = None) -> Source:
         source = Source("opensky", "truth", adsb_json.json_truth, "wgs84", has_pressure=True)
     elif sbs.is_sbs(head):
         source = Source("sbs", "truth", sbs.sbs_truth, "wgs84", has_pressure=True)
+    elif re.match(r'\s*(<\?xml|\[?\s*\{\s*")', head):
+        raise InputError(
+            f"{path} is XML or JSON, but not GPX, a readsb trace, OpenSky's states or our jsonl. "
+            "Export it as CSV, and map its columns with --columns."
+        )
     else:
         source = _table(path, "csv", feed, wanted)
     if wanted and source.kind != wanted:

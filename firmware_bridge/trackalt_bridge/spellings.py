@@ -109,5 +109,6 @@ def _iso_date(text: str, date_format: str) -> str:
             'time = { column = "…", date_format = "%d/%m/%Y" }.'
         )
     if not readings:
-        raise ValueError(f'Its date does not fit the date_format "{date_format}".' if date_format else _TIME_CURE)
+        spelling = f'as "{date_format}"' if date_format else "as 2026-03-01"
+        raise ValueError(f"Write the date {spelling}, or give its date_format in a --columns file.")
     return readings.pop()

@@ -235,3 +235,23 @@ def test_damaged_mappings_tables_and_lines_never_crash(saved, feed_of, remembere
 def test_an_endless_line_is_not_kept(remembered):
     updates, decoder = from_line(remembered, "x" * 10**6, 1000)
     assert not len(updates) and len(decoder.context) < 5000
+
+
+def cat062(updates, times_of_day):
+    updates = updates[: len(times_of_day)].copy()
+    updates["time"] = updates["plot_time"] = times_of_day
+    return FORMATS["asterix"].encode_updates(updates)
+
+
+def test_a_folder_of_asterix_files_is_dated_across_midnight(tmp_path, updates):
+    (tmp_path / "a").write_bytes(cat062(updates, [86_390, 86_395, 86_399]))
+    (tmp_path / "b").write_bytes(cat062(updates, [1, 5, 9]))
+    dated = read_tracks([tmp_path], tally := Tally(), Feed(date=datetime.date(2026, 3, 1)))
+    assert (dated["time"] - NOON - 43_200).tolist() == [-10, -5, -1, 1, 5, 9]
+    assert len(tally.sources) == 1
+
+
+def test_files_from_two_trackers_are_not_mixed(saved, updates):
+    path, earlier = saved(cat062(updates, [1, 2, 3])), Tally(sources={0xFFFE})
+    with pytest.raises(InputError, match="another tracker"):
+        read_tracks([path], earlier)

@@ -208,6 +208,7 @@ def test_tracks_with_no_altitude_cannot_train(saved):
         ("<gpx>" + "<a>" * 100, "nests"),
         ('<gpx a="' + "x" * 2**21, "a tag of more"),
         ('<gpx><rte><rtept lat="1" lon="1"/></rte></gpx>', "no track point"),
+        ('<?xml version="1.0"?><kml/>', "not GPX"),
         ("<gpx><trk></gpx>", "not well-formed"),
     ],
     ids=lambda value: value[:12],
