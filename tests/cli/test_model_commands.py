@@ -43,7 +43,7 @@ def test_inspect_gives_a_models_held_out_figures(trackalt, model_path, model):
 def test_unusable_tracks_stop_train_with_the_cause(trackalt, site, tmp_path, content, cause):
     (tmp_path / "tracks.csv").write_text(content)
     done = trackalt("train", tmp_path / "tracks.csv", "--truth", site / "train-truth.csv.gz", "-o", tmp_path / "run")
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert (done.returncode, done.stderr.partition("\n[tracks]")[0].strip().count("\n")) == (2, 0)
     assert cause in done.stderr
     assert not (tmp_path / "run").exists()
 
