@@ -1,45 +1,12 @@
 """Commands that use a port."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, json_option
+from trackalt.cli.options import PATH, feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
-
-FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
-
-in_option = click.option(
-    "--in",
-    "in_name",
-    required=True,
-    metavar="PORT",
-    help="A serial device, udp://ADDRESS:PORT, or - for standard input.",
-)
-
-
-def line_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The settings that every command with a port takes: `format_name`, and the fields of `LineSettings`."""
-    options = [
-        click.option(
-            "--format",
-            "format_name",
-            type=click.Choice(FORMAT_NAMES, case_sensitive=False),
-            default="csv",
-            help="What the line carries.",
-        ),
-        click.option("--baud", type=click.IntRange(min=1), default=115200, metavar="RATE", help="Bits per second."),
-        click.option("--parity", type=click.Choice(["none", "even", "odd"], case_sensitive=False), default="none"),
-        click.option("--stop-bits", type=click.Choice([1, 2]), default=1),
-        click.option(
-            "--out-baud", type=click.IntRange(min=1), metavar="RATE", help="For a second port, if it differs."
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 @click.command()
@@ -103,47 +70,4 @@ def record(in_name: str, output: Path, format_name: str, **settings: Any) -> Non
     click.echo(f"Recorded {received:,} bytes in {output}. {advice}")
 
 
-@click.command()
-@click.argument("model", type=PATH)
-@click.argument("tracks", type=PATH)
-@click.option("--port", metavar="PORT", help="The device's serial port. Without it, tests a `run` on this machine.")
-@line_options
-@click.option(
-    "--timeout",
-    "timeout_s",
-    type=click.FloatRange(min=0, min_open=True),
-    default=10.0,
-    metavar="SECONDS",
-    help="How long the device may be silent.",
-)
-@feed_options
-@json_option
-def harness(
-    model: Path,
-    tracks: Path,
-    port: str | None,
-    format_name: str,
-    timeout_s: float,
-    feed: Feed,
-    as_json: bool,
-    **settings: Any,
-) -> None:
-    """Replay a recording to a device, and check every answer.
-
-    Resets the device; ASTERIX has no reset, so restart its service first.
-    Exits with status 1 if an answer is missing, damaged or unlike this machine's.
-    """
-    import msgspec
-
-    from trackalt_bridge.ports import LineSettings
-    from trackalt_hardware.harness import run_harness
-
-    report = run_harness(model, tracks, port, LineSettings(**settings), format_name, timeout_s, feed)
-    click.echo(msgspec.json.encode(report) if as_json else report.summary())
-    if not report.passed:
-        if as_json:
-            click.echo("\n".join(report.failures), err=True)
-        raise SystemExit(1)
-
-
-COMMANDS: list[click.Command] = [record, run, harness]
+COMMANDS: list[click.Command] = [record, run]

@@ -13,6 +13,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import DATUMS, Feed
 
 PATH = click.Path(path_type=Path)
+FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 truth_option = click.option("--truth", multiple=True, required=True, type=PATH, help="A truth log. May be repeated.")
@@ -21,6 +22,35 @@ truth_datum_option = click.option(
     type=click.Choice(DATUMS, case_sensitive=False),
     help="What the truth's altitudes are measured from, where the log does not say. pressure takes pressure altitude.",
 )
+in_option = click.option(
+    "--in",
+    "in_name",
+    required=True,
+    metavar="PORT",
+    help="A serial device, udp://ADDRESS:PORT, or - for standard input.",
+)
+
+
+def line_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The settings that every command with a port takes: `format_name`, and the fields of `LineSettings`."""
+    options = [
+        click.option(
+            "--format",
+            "format_name",
+            type=click.Choice(FORMAT_NAMES, case_sensitive=False),
+            default="csv",
+            help="What the line carries.",
+        ),
+        click.option("--baud", type=click.IntRange(min=1), default=115200, metavar="RATE", help="Bits per second."),
+        click.option("--parity", type=click.Choice(["none", "even", "odd"], case_sensitive=False), default="none"),
+        click.option("--stop-bits", type=click.Choice([1, 2]), default=1),
+        click.option(
+            "--out-baud", type=click.IntRange(min=1), metavar="RATE", help="For a second port, if it differs."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def _source_number(text: str) -> int:
