@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt.cli.line import FORMAT_NAMES
+from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.formats import CSV, FORMATS, FRAMES, JSONL
 from trackalt_bridge.framing import body_of, frame_of
