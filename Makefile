@@ -20,3 +20,9 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[train,dev]"
 	touch $@
+
+# tflite-runtime needs Python 3.11, and crashes beside TensorFlow. With this environment, `make test` covers it too.
+.venv-tflite/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-tflite
+	.venv-tflite/bin/pip install --quiet --editable ".[tflite]"
+	touch $@

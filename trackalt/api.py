@@ -52,7 +52,7 @@ def train(
     save_run(trained, run)
 
 
-def convert(run: Path, model: Path, stages: str | None = None) -> "Manifest":
+def convert(run: Path, model: Path, stages: str | None = None, coral: bool = False) -> "Manifest":
     """Make the int8 model file from a training run."""
     from trackalt_bridge.atomic import require_writable
     from trackalt_convert import conversion
@@ -60,7 +60,7 @@ def convert(run: Path, model: Path, stages: str | None = None) -> "Manifest":
     from trackalt_train.run_folder import load_run
 
     require_writable(model)
-    converted = conversion.convert(load_run(run), stages)
+    converted = conversion.convert(load_run(run), stages, coral)
     save_model(converted, model)
     return converted.manifest
 

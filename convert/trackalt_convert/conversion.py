@@ -9,6 +9,7 @@ from trackalt_analysis.runs import Ints, Mask
 from trackalt_analysis.scores import rms, rmse_gain_interval, score
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, Answers, Floats
+from trackalt_convert.edge_tpu import compiled_for_coral
 from trackalt_convert.trial import Converted, Trial
 from trackalt_edge.engine import Engine
 from trackalt_edge.guard import OUTSIDE_WIDENING
@@ -108,7 +109,7 @@ def _judge(
     return settings
 
 
-def convert(run: Run, stages: str | None = None) -> Model:
+def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
     """The model to ship. `stages` overrides the choice that held-out flights would make."""
     names = STAGE_NAMES if run.config.physics else PLAIN_STAGE_NAMES
     forced = {name: stage for stage, name in names.items()}.get(stages or "")
@@ -116,6 +117,7 @@ def convert(run: Run, stages: str | None = None) -> Model:
         raise InputError(f"This run has no stages called {stages!r}. Give one of {', '.join(names.values())}.")
     log.info("Converting to int8, and measuring on held-out flights.")
     final = Converted.of(run.fit, run.config)
+    for_coral = compiled_for_coral(final.fixed_shape()) if coral else []
     manifest = Manifest(stages="", reason="set with --stages", datum=run.training.datum, training=run.training)
     settings: dict[str, float] = {"stage": forced or Stage.NONE, "validated": forced is not None}
     if run.folds:
@@ -128,6 +130,6 @@ def convert(run: Run, stages: str | None = None) -> Model:
     manifest.stages = names[Stage(int(settings["stage"]))]
 
     updates = run.examples.updates[-SELF_TEST_UPDATES:]
-    model = Model(manifest, site_model, final.cnn_lstm, final.svm, updates[:0], np.zeros(0, ANSWER))
+    model = Model(manifest, site_model, final.cnn_lstm, final.svm, updates[:0], np.zeros(0, ANSWER), *for_coral)
     model.test_updates, model.test_answers = updates, Engine(model).answer(updates)
     return model

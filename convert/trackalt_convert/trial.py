@@ -11,6 +11,7 @@ from trackalt_convert.graphs import step_graph, svm_graph
 from trackalt_convert.int8 import to_int8
 from trackalt_edge.estimator import Estimator
 from trackalt_edge.guard import HEADS, answer_all
+from trackalt_edge.interpreters import CORAL_ROWS
 from trackalt_edge.networks import Networks
 from trackalt_edge.site_model import SiteModel, Stage
 from trackalt_train.cnn_lstm import CnnLstm
@@ -33,6 +34,10 @@ class Converted:
         network = CnnLstm(len(fit.site_model.step_inputs), config)
         network.set_weights(fit.cnn_lstm)
         return cls(fit, network, to_int8(step_graph(network)), to_int8(svm_graph(fit.svm)))
+
+    def fixed_shape(self) -> list[bytes]:
+        """Both files at the one shape that a Coral runs."""
+        return [to_int8(graph, CORAL_ROWS) for graph in (step_graph(self.network), svm_graph(self.fit.svm))]
 
 
 class Trial:

@@ -8,6 +8,7 @@ from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Updates
 from trackalt_edge.estimator import Estimator
 from trackalt_edge.guard import answer_all
 from trackalt_edge.health import Health, health_of
+from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.model_file import Model
 from trackalt_edge.networks import Networks
 
@@ -31,11 +32,15 @@ def differing(answers: Answers, expected: Answers, tolerance: float = RUNTIME_TO
 class Engine:
     """Answers each update from that update and earlier ones only, however the updates are split into calls."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, runtime: Runtime = CPU) -> None:
         """Also replays the model's self-test, which leaves all compiled code loaded."""
         self.model = model
         self._estimator = Estimator(model.site_model)
-        self._networks = Networks(model.site_model, model.cnn_lstm, model.svm)
+        if runtime.coral and not model.coral_cnn_lstm:
+            runtime.delegates()  # a missing Coral is the first thing to know
+            raise InputError("This model was not compiled for a Coral. Make it with `trackalt convert --coral`.")
+        files = (model.coral_cnn_lstm, model.coral_svm) if runtime.coral else (model.cnn_lstm, model.svm)
+        self._networks = Networks(model.site_model, *files, runtime)
         wrong = differing(self.answer(model.test_updates), model.test_answers)
         if wrong.any():
             raise InputError(

@@ -20,6 +20,7 @@ from trackalt_edge.site_model import FEATURE_COUNT, INPUT, MAX_RADARS, RADAR, SI
 # The largest honest model, with every radar, unpacks to about 1 MB.
 MAX_UNPACKED_BYTES = 16 << 20
 MANIFEST, CNN_LSTM, SVM = "manifest.json", "cnn_lstm.tflite", "svm.tflite"
+CORAL_CNN_LSTM, CORAL_SVM = "cnn_lstm_edgetpu.tflite", "svm_edgetpu.tflite"
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Model:
     svm: bytes
     test_updates: Updates
     test_answers: Answers
+    coral_cnn_lstm: bytes = b""  # compiled for the Edge TPU, where that was asked for
+    coral_svm: bytes = b""
 
 
 class _Version(msgspec.Struct):
@@ -70,6 +73,8 @@ def save_model(model: Model, path: Path) -> None:
     arrays = {field.name: getattr(model.site_model, field.name) for field in fields(SiteModel)}
     arrays |= {"test_updates": model.test_updates, "test_answers": model.test_answers}
     members = {MANIFEST: msgspec.json.encode(model.manifest), CNN_LSTM: model.cnn_lstm, SVM: model.svm}
+    if model.coral_cnn_lstm:
+        members |= {CORAL_CNN_LSTM: model.coral_cnn_lstm, CORAL_SVM: model.coral_svm}
     members |= {f"{name}.npy": _packed(array) for name, array in arrays.items()}
     model.manifest.model_id = _model_id(members)
     members[MANIFEST] = msgspec.json.format(msgspec.json.encode(model.manifest))
@@ -110,7 +115,8 @@ def _model_from(path: Path, members: dict[str, bytes]) -> Model:
         and len(test_updates) == len(test_answers)
     ):
         raise ValueError("its arrays do not fit together")
-    return Model(manifest, site_model, members[CNN_LSTM], members[SVM], test_updates, test_answers)
+    coral = members.get(CORAL_CNN_LSTM, b""), members.get(CORAL_SVM, b"")
+    return Model(manifest, site_model, members[CNN_LSTM], members[SVM], test_updates, test_answers, *coral)
 
 
 def load_model(path: Path) -> Model:

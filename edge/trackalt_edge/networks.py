@@ -7,7 +7,7 @@ from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Record
 from trackalt_edge.features import scaled
 from trackalt_edge.guard import HEADS, OUTPUT_SPAN
-from trackalt_edge.interpreters import MAX_BATCH, batches_by_rows
+from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.site_model import SiteModel
 from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK
 
@@ -74,32 +74,31 @@ def _quantize_all(inputs: Record, features: Record, x: Record) -> None:
 class Networks:
     """Both interpreters, and each track's CNN-LSTM state."""
 
-    def __init__(self, model: SiteModel, cnn_lstm: bytes, svm: bytes) -> None:
+    def __init__(self, model: SiteModel, cnn_lstm: bytes, svm: bytes, runtime: Runtime = CPU) -> None:
         self._model = model
-        self._steps, self._svms = batches_by_rows(cnn_lstm), batches_by_rows(svm)
+        delegates = runtime.delegates()
+        self._steps, self._svms = (runtime.batches_by_rows(content, delegates) for content in (cnn_lstm, svm))
         self._states = np.zeros((MAX_TRACKS + 1, self._steps[1].inputs[1].shape[1]), np.int8)
         self._depths = np.zeros(MAX_TRACKS + 1, np.int32)
 
     def outputs(self, estimates: NDArray[np.void], features: NDArray[np.float32]) -> NDArray[np.float32]:
         """For each update, the CNN-LSTM's heads and then the SVM's one."""
-        count = len(estimates)
+        count, most = len(estimates), len(self._steps) - 1
         outputs = np.zeros((count, HEADS + 1), np.float32)
         order, starts = np.zeros(count, np.int32), np.zeros(count + 1, np.int32)
         waves = _plan_waves(estimates, self._depths, order, starts)
         starts[waves] = np.count_nonzero(estimates["slot"])
         for wave in range(waves):
-            for start in range(starts[wave], starts[wave + 1], MAX_BATCH):
-                rows = order[start : min(start + MAX_BATCH, starts[wave + 1])]
+            for start in range(starts[wave], starts[wave + 1], most):
+                rows = order[start : min(start + most, starts[wave + 1])]
                 batch = self._steps[len(rows)]
                 _gather(self._model.step_inputs, estimates, features, self._states, rows, *batch.inputs)
                 batch.invoke()
                 _scatter(estimates, self._states, rows, batch.outputs[0], batch.outputs[1], outputs)
-        for start in range(0, count, MAX_BATCH):
-            part = features[start : start + MAX_BATCH]
+        for start in range(0, count, most):
+            part = features[start : start + most]
             batch = self._svms[len(part)]
             _quantize_all(self._model.window_inputs, part, batch.inputs[0])
             batch.invoke()
-            outputs[start : start + MAX_BATCH, HEADS] = batch.outputs[0][: len(part), 0] * (
-                OUTPUT_SPAN / STEPS_PER_UNIT
-            )
+            outputs[start : start + most, HEADS] = batch.outputs[0][: len(part), 0] * (OUTPUT_SPAN / STEPS_PER_UNIT)
         return outputs

@@ -18,6 +18,7 @@ from trackalt_bridge.records import Updates, blank_updates, track_ids
 from trackalt_bridge.udp import UdpPort
 from trackalt_bridge.wire import Reset, WireFormat, context_of, skipped_by
 from trackalt_edge.engine import Engine
+from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.model_file import load_model
 from trackalt_edge.stopping import StopRequest
 
@@ -43,10 +44,11 @@ class Service:
         wire: WireFormat,
         feed: Feed = PLAIN_FEED,
         recorder: FolderRecorder | None = None,
+        runtime: Runtime = CPU,
     ) -> None:
         model = load_model(model_path)
         self._manifest = model.manifest
-        self._engine = Engine(model)
+        self._engine = Engine(model, runtime)
         self._source, self._sink, self._wire = source, sink, wire
         feed = dataclasses.replace(model.manifest.training.feed(feed), controls=not source.datagrams)
         self._decoder = wire.decoder(feed)

@@ -4,10 +4,11 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from trackalt_convert import graphs
+from trackalt_convert.edge_tpu import audit
 from trackalt_convert.graphs import step_graph
 from trackalt_convert.int8 import to_int8
 from trackalt_edge.guard import OUTPUT_SPAN
-from trackalt_edge.interpreters import batches_by_rows
+from trackalt_edge.interpreters import CPU
 from trackalt_train.cnn_lstm import CnnLstm
 from trackalt_train.config import Config
 
@@ -36,7 +37,9 @@ def test_streaming_steps_equal_the_whole_sequence_keras_model(settings, monkeypa
     whole = network(steps.astype(np.float32) / 128).numpy()
     graph, int8_step = step_graph(network), OUTPUT_SPAN / 128
 
-    batch = batches_by_rows(to_int8(graph))[TRACKS]
+    content = to_int8(graph)
+    assert not audit(content)
+    batch = CPU.batches_by_rows(content, [])[TRACKS]
     streamed, state = np.zeros_like(whole), 0
     for step in range(STEPS):
         batch.inputs[0][:], batch.inputs[1][:] = steps[:, step], state

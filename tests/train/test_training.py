@@ -9,6 +9,7 @@ from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
 from trackalt_convert.conversion import convert
+from trackalt_convert.edge_tpu import audit
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import save_model
 from trackalt_hardware.harness import run_harness
@@ -22,9 +23,11 @@ QUICK = Config(epochs=3, repeats=1, filters=8, units=8)
 
 def trained(simulation, config=QUICK, seed=0, radars=True):
     matching = match(simulation.updates, simulation.truth)
-    return convert(
+    model = convert(
         train(simulation.updates, matching, "unstated", simulation.radars[: None if radars else 0], config, seed)
     )
+    assert not audit(model.cnn_lstm) + audit(model.svm)
+    return model
 
 
 def test_five_columns_and_no_radars_still_lower_the_error_and_the_cost_is_said(caplog):

@@ -21,6 +21,10 @@ from trackalt_bridge.feed import Feed
 @click.option(
     "--record-mb", type=click.IntRange(min=1), default=1000, metavar="MB", help="Past this, the oldest recordings go."
 )
+@click.option("--device", type=click.Choice(["cpu", "coral"]), default="cpu", help="What runs the networks.")
+@click.option(
+    "--interpreter", type=click.Choice(["litert", "tflite"]), help="By default litert, or tflite for a Coral."
+)
 def run(
     model: Path,
     in_name: str,
@@ -29,6 +33,8 @@ def run(
     feed: Feed,
     record_folder: Path | None,
     record_mb: int,
+    device: str,
+    interpreter: str | None,
     **settings: Any,
 ) -> None:
     """Answer track updates as they arrive on a port.
@@ -44,11 +50,13 @@ def run(
     with StopRequest() as stop, open_ports(in_name, out_name, LineSettings(**settings)) as (source, sink):
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.formats import FORMATS
+        from trackalt_edge.interpreters import Runtime
         from trackalt_edge.service import Service
 
+        runtime = Runtime(interpreter, coral=device == "coral")
         recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
         with recording or nullcontext() as recorder:
-            Service(model, source, sink, FORMATS[format_name], feed, recorder).serve(stop)
+            Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime).serve(stop)
 
 
 @click.command()

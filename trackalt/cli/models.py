@@ -49,9 +49,10 @@ def train(
     type=click.Choice(["none", "constant", "physics", "physics+cnn-lstm", "cnn-lstm"]),
     help="What makes the correction. By default, the simplest that held-out flights cannot fault.",
 )
-def convert(run: Path, model: Path, stages: str | None) -> None:
+@click.option("--coral", is_flag=True, help="Also compile for a Coral. This needs edgetpu_compiler.")
+def convert(run: Path, model: Path, stages: str | None, coral: bool) -> None:
     """Make an int8 model file from a training RUN."""
-    click.echo(api.convert(run, model, stages).describe())
+    click.echo(api.convert(run, model, stages, coral).describe())
     click.echo(f"Wrote {model}.")
 
 
