@@ -155,19 +155,24 @@ def _ready(descriptor: int, event: int) -> bool:
     return bool(poller.poll(0))
 
 
-@contextmanager
-def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[tuple[Port, Port]]:
-    """The port to read and the port to write, which are one object if both names lead to the same device."""
-    out_baud = settings.out_baud or settings.baud
+def require_compatible(in_name: str, out_name: str, settings: LineSettings, shared: bool) -> None:
+    """Refuse a pair of ports that cannot work together. `shared` says that they are one device."""
     if is_udp(in_name) and is_udp(out_name):
         ours, theirs = parse_address(in_name), parse_address(out_name)
         if ours.port == theirs.port and (
             ours.host == theirs.host or (ours.host.is_unspecified and theirs.host.is_loopback)
         ):
             raise InputError(f"Answers sent to {out_name} would come back as input. Give --out another port number.")
-    shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
-    if shared and out_baud != settings.baud:
+    if shared and settings.out_baud not in (None, settings.baud):
         raise InputError(f"{in_name} is both input and output, so it has one baud rate. Leave out --out-baud.")
+
+
+@contextmanager
+def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[tuple[Port, Port]]:
+    """The port to read and the port to write, which are one object if both names lead to the same device."""
+    out_baud = settings.out_baud or settings.baud
+    shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
+    require_compatible(in_name, out_name, settings, shared)
     with ExitStack() as stack:
 
         def opened(name: str, descriptor: int, baud: int) -> Port:
