@@ -12,14 +12,14 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, require_compatible
 from trackalt_bridge.udp import is_udp, parse_address
 from trackalt_edge.model_file import load_model
-from trackalt_hardware import boot_hook, boot_system, boot_uart, bundle
+from trackalt_hardware import boot_hook, boot_system, boot_uart, bundle, payload
 from trackalt_hardware.boot_partition import Change, Partition, apply, open_partition, require_room
+from trackalt_hardware.deploy import agent_archive
 from trackalt_hardware.flash_driver import read_driver
 
 log = logging.getLogger("trackalt")
 
 _COLUMNS_NAME = "trackalt-columns.toml"
-_DRIVER_NAME = "libedgetpu.deb"
 _ORIGINAL_SUFFIX = ".before-trackalt"
 # One character a byte, so that what we do not edit comes back as it was.
 _BOOT_ENCODING = "latin-1"
@@ -105,19 +105,17 @@ def _warn(settings: RunSettings) -> None:
 
 
 def _payload(model: Path, settings: RunSettings, python: str) -> list[tuple[str, bytes | None, str]]:
-    from trackalt_hardware.deploy import agent_archive
-
     driver = read_driver(settings.coral_driver) if settings.coral_driver else None
     stored = json.dumps({"arguments": settings.arguments(), "python": python}) + "\n"
     files = [
-        ("runtime.tar.gz", bundle.runtime_archive(python, bool(driver)).read_bytes(), "trackalt and its libraries"),
-        ("model.trackalt", model.read_bytes(), "the model"),
-        ("settings.json", stored.encode(), " ".join(settings.arguments())),
-        (_DRIVER_NAME, driver, "the Coral's driver"),
-        ("agent.pyz", agent_archive(), "the installer"),
+        (payload.RUNTIME, bundle.runtime_archive(python, bool(driver)).read_bytes(), "trackalt and its libraries"),
+        (payload.MODEL, model.read_bytes(), "the model"),
+        (payload.SETTINGS, stored.encode(), " ".join(settings.arguments())),
+        (payload.DRIVER, driver, "the Coral's driver"),
+        (payload.AGENT, agent_archive(), "the installer"),
     ]
     sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content, _ in files if content)
-    files.append(("SHA256SUMS", sums.encode(), "checked before installing"))
+    files.append((payload.SUMS, sums.encode(), "checked before installing"))
     return [(f"{boot_hook.PAYLOAD}/{name}", content, purpose) for name, content, purpose in files]
 
 
@@ -176,7 +174,9 @@ def flash(
 ) -> Flashed:
     """Prepare an image file or a mounted boot partition. Every check comes before the first change."""
     _check_ports(settings)
-    model_id = load_model(model).manifest.model_id
+    loaded = load_model(model)
+    if settings.coral_driver and not loaded.coral_cnn_lstm:
+        raise InputError(f"{model} was not compiled for a Coral. Make it with `trackalt convert --coral`.")
     partition = open_partition(target)
     try:
         card = _Card(partition)
@@ -202,4 +202,4 @@ def flash(
             raise InputError(
                 f"Writing to {target} failed: {error}. Check that it is writable and not locked, and run this again."
             ) from error
-    return Flashed(model_id, python, changes, dry_run)
+    return Flashed(loaded.manifest.model_id, python, changes, dry_run)

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from trackalt.cli.line import line_options
-from trackalt.cli.options import PATH, feed_options
+from trackalt.cli.options import PATH, feed_options, line_options
 from trackalt_bridge.feed import Feed
 
 
