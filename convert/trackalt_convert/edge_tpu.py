@@ -23,7 +23,7 @@ OPERATOR_VERSIONS = {
     "MAXIMUM": 2,
     "MUL": 2,
     "QUANTIZE": 1,
-    "SLICE": 2,
+    "STRIDED_SLICE": 2,
     "SUB": 2,
     "TANH": 2,
 }
@@ -47,8 +47,10 @@ def audit(content: bytes) -> list[str]:
             operator.builtinOptions.fusedActivationFunction or any(map(is_constant, operator.inputs))
         ):
             faults.append("a CONCATENATION with an activation or a constant")
-        if name in ("CONV_2D", "SLICE") and not all(map(is_constant, operator.inputs[1:])):
+        if name in ("CONV_2D", "STRIDED_SLICE") and not all(map(is_constant, operator.inputs[1:])):
             faults.append(f"a {name} whose parameters are not constant")
+        if name == "STRIDED_SLICE" and (operator.builtinOptions.ellipsisMask or operator.builtinOptions.newAxisMask):
+            faults.append("a STRIDED_SLICE with an ellipsis or a new axis")
     for index, tensor in enumerate(graph.tensors):
         if tensor.type != schema.TensorType.INT8 and not (
             tensor.type == schema.TensorType.INT32 and is_constant(index)

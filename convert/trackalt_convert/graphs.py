@@ -5,6 +5,7 @@ Every tensor is [1, 1, tracks, channels] and every dense layer a 1×1 convolutio
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import tensorflow as tf
 
@@ -51,10 +52,8 @@ def step_graph(network: CnnLstm) -> Graph:
     def step(features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         seen = features = _pinned(features)
         state, kept = _pinned(state), []
-        past = (
-            _pinned(tf.slice(state, [0, 0, 0, sum(sizes[:index])], [-1, -1, -1, size]))
-            for index, size in enumerate(sizes)
-        )
+        # This makes STRIDED_SLICE: tflite-runtime 2.14 cannot resize a SLICE.
+        past = (_pinned(state[:, :, :, start:end]) for start, end in pairwise(accumulate(sizes, initial=0)))
         for conv in convs:
             taps = [*(next(past) for _ in range(CONV_WIDTH - 1)), seen]
             kept += taps[1:]
