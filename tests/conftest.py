@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,7 @@ def model_path(site, tmp_path_factory, pytestconfig):
     """Kept in pytest's cache until the numerical code changes. `pytest --cache-clear` trains it again."""
     sources = (path.read_bytes() for pattern in MODEL_SOURCES for path in sorted(pytestconfig.rootpath.glob(pattern)))
     digest = hashlib.sha256(
-        b"".join(source for source in sources if b"numpy" in source or b"jit" in source)
+        b"".join(source for source in sources if re.search(rb"numpy|jit import|tensorflow|keras|class Config", source))
     ).hexdigest()
     cached, folder = pytestconfig.cache.mkdir("models") / f"{digest}.trackalt", tmp_path_factory.mktemp("run")
     if not cached.exists():
