@@ -21,6 +21,7 @@ from trackalt_edge.engine import Engine
 from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.model_file import load_model
 from trackalt_edge.stopping import StopRequest
+from trackalt_edge.watchdog import report_alive
 
 log = logging.getLogger("trackalt")
 
@@ -135,6 +136,7 @@ class Service:
         if self._recorder:
             status["unrecorded_bytes"] = self._recorder.unrecorded_bytes
         self._outbox.send(self._wire.encode_status(msgspec.json.encode(status)), 1, are_answers=False)
+        report_alive(status)
         self._status_due = time.monotonic() + STATUS_EVERY_S
 
     def _drain(self, stop: StopRequest) -> None:

@@ -87,7 +87,7 @@ def status(store: Store) -> None:
         "previous_model_id": previous.model_id if previous else None,
         "arguments": current.arguments,
         "python": PYTHON,
-        "coral": (current.runtime / "tflite_runtime").exists(),
+        "coral": current.for_coral,
         "service": service.state,
         "restarts": service.restarts,
         "status": service.status,

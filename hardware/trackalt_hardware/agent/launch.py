@@ -32,7 +32,8 @@ def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
         # If memory runs out, the kernel should end the test and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
         os.nice(10)
-        arguments = [*_without(_NOT_IN_SELF_TEST, arguments), "--in", "-", "--out", "-"]
+        interpreter = ["--interpreter", "tflite"] if release.for_coral else []
+        arguments = [*interpreter, *_without(_NOT_IN_SELF_TEST, arguments), "--in", "-", "--out", "-"]
     os.chdir(release.folder)
     command = [sys.executable, "-s", "-m", "trackalt", "run", str(release.folder / MODEL), *arguments]
     os.execve(sys.executable, command, environment)

@@ -40,6 +40,10 @@ class Release:
         return (self.folder / "runtime").resolve()
 
     @property
+    def for_coral(self) -> bool:
+        return (self.runtime / "tflite_runtime").exists()
+
+    @property
     def arguments(self) -> list[str]:
         return list(json.loads((self.folder / SETTINGS).read_bytes())["arguments"])
 
@@ -95,7 +99,7 @@ class Store:
     def locked(self) -> Iterator[None]:
         """Hold the store. The kernel lets go if we die, which is how a cut deploy is told from a live one."""
         self.home.mkdir(parents=True, exist_ok=True)
-        with open(os.open(self.home / "lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as lock:
+        with os.fdopen(os.open(self.home / "lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
