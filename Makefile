@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test test-device lint
 
 demo: $(INSTALLED)
 	$(BIN)/trackalt demo -o demo
@@ -26,3 +26,10 @@ $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv-tflite
 	.venv-tflite/bin/pip install --quiet --editable ".[tflite]"
 	touch $@
+
+# Boots an emulated ARM machine. Needs a Debian host.
+DEVICE_PACKAGES := qemu-system-arm qemu-utils mmdebstrap fakeroot cpio e2fsprogs fdisk dosfstools mtools openssh-client
+test-device: $(INSTALLED)
+	[ "$$(dpkg-query -W -f '$${Status}\n' $(DEVICE_PACKAGES) | grep -c 'ok installed')" = $(words $(DEVICE_PACKAGES)) ] || \
+		$$([ "$$(id -u)" = 0 ] || echo sudo) sh -c 'apt-get update -q && apt-get install -qy --no-install-recommends $(DEVICE_PACKAGES)'
+	PATH="$$PATH:/usr/sbin" $(BIN)/pytest tests/device --exitfirst --verbose --durations=0 --log-cli-level=INFO
