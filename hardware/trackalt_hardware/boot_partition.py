@@ -2,10 +2,12 @@
 
 import logging
 import os
+import posixpath
 import re
 import shutil
 import struct
 import subprocess
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -113,7 +115,7 @@ class ImagePartition:
         return self._mtools("mtype", f"::{name}")
 
     def write(self, name: str, content: bytes) -> None:
-        folder = name.rpartition("/")[0]
+        folder = posixpath.dirname(name)
         if folder and folder not in self.names():
             self._mtools("mmd", "-D", "s", f"::{folder}")
         self._mtools("mcopy", "-D", "o", "-", f"::{name}", content=content)
@@ -164,7 +166,8 @@ def require_room(partition: Partition, changes: Sequence[Change]) -> None:
 
 
 def _staged(name: str) -> str:
-    return f"{name}.trackalt-new"
+    """A short name in small letters, since mtools carries FAT's letter-case flags through a rename."""
+    return posixpath.join(posixpath.dirname(name), f"t{zlib.crc32(name.encode()) >> 4:07x}.new")
 
 
 def apply(partition: Partition, changes: Sequence[Change]) -> None:

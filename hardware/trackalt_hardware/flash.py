@@ -124,10 +124,10 @@ class _Card:
 
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
-        self.names = partition.names()
+        self.names = {name.lower() for name in partition.names()}  # FAT ignores case
 
     def content(self, name: str) -> bytes | None:
-        return self._partition.read(name) if name in self.names else None
+        return self._partition.read(name) if name.lower() in self.names else None
 
     def text(self, name: str) -> str:
         return (self.content(name) or b"").decode(_BOOT_ENCODING)
