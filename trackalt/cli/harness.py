@@ -1,19 +1,50 @@
 """The acceptance test of a device."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, json_option, line_options
+from trackalt.cli.options import PATH, feed_options, json_option, line_options, refuse_to_overwrite, truth_datum_option
+from trackalt_bridge.atomic import replacing, require_writable
+from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+
+
+def _pace(text: str) -> float | None:
+    word = text.strip().lower()
+    if word in (named := {"line": None, "recorded": 1.0}):
+        return named[word]
+    with suppress(ValueError):
+        if 0 < (multiple := float(word.removesuffix("x"))) < math.inf:
+            return multiple
+    raise click.BadParameter(f"{text} is no pace. Give line, recorded, or a multiple of that such as 10 or 0.5.")
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise InputError("Two of --output, --junit and --transcript name one file. Give each its own.")
+    for path in outputs:
+        refuse_to_overwrite(path, *inputs)
+        require_writable(path)
 
 
 @click.command()
 @click.argument("model", type=PATH)
 @click.argument("tracks", type=PATH)
-@click.option("--port", metavar="PORT", help="The device's serial port. Without it, tests a `run` on this machine.")
+@click.option("--port", metavar="PORT", help="Where the device reads. Without it, tests a `run` on this machine.")
+@click.option("--answers", metavar="PORT", help="Where it answers, if not on --port: serial or udp://ADDRESS:PORT.")
 @line_options
+@click.option(
+    "--pace",
+    type=_pace,
+    default="line",
+    metavar="PACE",
+    help="line (as fast as answers return), recorded, or a multiple of that such as 10.",
+)
+@click.option("--exact", is_flag=True, help="Allow nothing for another runtime's rounding.")
 @click.option(
     "--timeout",
     "timeout_s",
@@ -22,30 +53,65 @@ from trackalt_bridge.feed import Feed
     metavar="SECONDS",
     help="How long the device may be silent.",
 )
+@click.option("--truth", multiple=True, type=PATH, help="Also score the answers on a truth log. May be repeated.")
+@truth_datum_option
 @feed_options
 @json_option
+@click.option("-o", "--output", type=PATH, metavar="FILE.json", help="Write the report as JSON.")
+@click.option("--junit", type=PATH, metavar="FILE.xml", help="Write the report as JUnit XML.")
+@click.option("--transcript", type=PATH, metavar="FILE", help="Write every record sent and received, with its time.")
 def harness(
     model: Path,
     tracks: Path,
     port: str | None,
+    answers: str | None,
     format_name: str,
+    pace: float | None,
+    exact: bool,
     timeout_s: float,
+    truth: tuple[Path, ...],
+    truth_datum: str | None,
     feed: Feed,
     as_json: bool,
+    output: Path | None,
+    junit: Path | None,
+    transcript: Path | None,
     **settings: Any,
 ) -> None:
     """Replay a recording to a device, and check every answer.
 
-    Resets the device; ASTERIX has no reset, so restart its service first.
+    Resets the device; ASTERIX and UDP input have no reset, so restart its service first.
     Exits with status 1 if an answer is missing, damaged or unlike this machine's.
     """
+    _check_outputs([path for path in (output, junit, transcript) if path], [model, tracks, *truth])
+
     import msgspec
 
     from trackalt_bridge.ports import LineSettings
     from trackalt_hardware.harness import run_harness
 
-    report = run_harness(model, tracks, port, LineSettings(**settings), format_name, timeout_s, feed)
-    click.echo(msgspec.json.encode(report) if as_json else report.summary())
+    report = run_harness(
+        model,
+        tracks,
+        port,
+        LineSettings(**settings),
+        format_name,
+        timeout_s,
+        feed,
+        answers=answers,
+        pace=pace,
+        exact=exact,
+        truth=truth,
+        truth_datum=truth_datum,
+        transcript=transcript,
+        report_on_interrupt=True,
+    )
+    as_object = msgspec.json.encode(report)
+    click.echo(as_object if as_json else report.summary())
+    for path, content in ((output, as_object + b"\n"), (junit, report.junit_xml(f"{tracks.name} to {model.name}"))):
+        if path:
+            with replacing(path) as file:
+                file.write(content)
     if not report.passed:
         if as_json:
             click.echo("\n".join(report.failures), err=True)
