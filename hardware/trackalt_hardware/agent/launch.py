@@ -27,16 +27,18 @@ def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
         "PYTHONPYCACHEPREFIX": str(cache / "python"),
         "OPENBLAS_NUM_THREADS": "1",
     }
-    arguments = release.arguments
+    os.chdir(release.folder)
+    run = [sys.executable, "-s", "-m", "trackalt", "run", str(release.folder / MODEL)]
+    interpreter = ["--interpreter", "tflite"] if release.for_coral else []
+    test = [*run, *interpreter, *_without(_NOT_IN_SELF_TEST, release.arguments), "--in", "-", "--out", "-"]
     if self_test:
         # If memory runs out, the kernel should end the test and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
-        os.nice(10)
-        interpreter = ["--interpreter", "tflite"] if release.for_coral else []
-        arguments = [*interpreter, *_without(_NOT_IN_SELF_TEST, arguments), "--in", "-", "--out", "-"]
-    os.chdir(release.folder)
-    command = [sys.executable, "-s", "-m", "trackalt", "run", str(release.folder / MODEL), *arguments]
-    os.execve(sys.executable, command, environment)
+    elif not (cache / "numba").exists():
+        # A process that has compiled keeps 100 MB for good, which a later self-test needs. So another one compiles.
+        unheard = environment | {"NOTIFY_SOCKET": ""}
+        subprocess.run(test, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=unheard)
+    os.execve(sys.executable, test if self_test else [*run, *release.arguments], environment)
 
 
 def self_test(store: Store, release: Release) -> None:
