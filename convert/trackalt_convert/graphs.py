@@ -9,8 +9,7 @@ from itertools import accumulate, pairwise
 
 import tensorflow as tf
 
-from trackalt_edge.guard import OUTPUT_SPAN
-from trackalt_edge.networks import STEPS_PER_UNIT
+from trackalt_edge.guard import OUTPUT_SPAN, STEPS_PER_UNIT
 from trackalt_train.cnn_lstm import CONV_WIDTH, Affine, CnnLstm
 from trackalt_train.layers import Tensor
 from trackalt_train.svm import Svm

@@ -8,8 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from trackalt_bridge.quiet import native_notes_hidden
 from trackalt_convert.graphs import Graph
-from trackalt_edge.guard import OUTPUT_SPAN
-from trackalt_edge.networks import STEPS_PER_UNIT
+from trackalt_edge.guard import OUTPUT_SPAN, STEPS_PER_UNIT
 
 # With one row the converter drops that axis from some operators, and the file can no longer be resized.
 EXPORT_ROWS = 8

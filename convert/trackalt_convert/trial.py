@@ -10,7 +10,7 @@ from trackalt_bridge.records import ANSWER, Answers, Updates
 from trackalt_convert.graphs import step_graph, svm_graph
 from trackalt_convert.int8 import to_int8
 from trackalt_edge.estimator import Estimator
-from trackalt_edge.guard import HEADS, answer_all
+from trackalt_edge.guard import HEADS, OUTPUT_STEP, answer_all
 from trackalt_edge.interpreters import CORAL_ROWS
 from trackalt_edge.networks import Networks
 from trackalt_edge.site_model import SiteModel, Stage
@@ -48,10 +48,10 @@ class Trial:
         self.site_model: SiteModel = converted.fit.site_model
         self.estimates, self._features = Estimator(self.site_model).estimate(updates)
         networks = Networks(self.site_model, converted.cnn_lstm, converted.svm)
-        self.int8_outputs = networks.outputs(self.estimates, self._features)
+        self.int8_outputs = np.hstack(networks.outputs(self.estimates, self._features), dtype=np.float32)
 
     def float_outputs(self, wanted: Mask) -> Float32s:
-        """From Keras, over each whole track that has a wanted row."""
+        """From Keras, over each whole track that has a wanted row, in steps of the int8 grid."""
         outputs = np.zeros((len(self._updates), HEADS + 1), np.float32)
         inputs = scaled_inputs(self.site_model.step_inputs, self._features)
         predict = tf.function(self._converted.network, input_signature=[tf.TensorSpec((None, None, inputs.shape[1]))])
@@ -60,14 +60,14 @@ class Trial:
         outputs[:, HEADS] = self._converted.fit.svm.predict(
             scaled_inputs(self.site_model.window_inputs, self._features)
         )
-        return outputs
+        return outputs / np.float32(OUTPUT_STEP)
 
     def answers(self, outputs: Float32s, **settings: float) -> Answers:
         """With these fields of the site record set."""
         site, answers = self.site_model.site.copy(), np.zeros(len(self._updates), ANSWER)
         for name, value in settings.items():
             site[name] = value
-        answer_all(site, self._updates, self.estimates, outputs, answers)
+        answer_all(site, self._updates, self.estimates, outputs, outputs[:, HEADS:], answers)
         return answers
 
     def fallback_answers(self, **settings: float) -> Answers:

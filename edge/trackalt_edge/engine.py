@@ -5,15 +5,13 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Updates
-from trackalt_edge.estimator import Estimator
+from trackalt_edge.estimator import Estimator, blank_estimates
 from trackalt_edge.guard import answer_all
 from trackalt_edge.health import Health, health_of
 from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.model_file import Model
 from trackalt_edge.networks import Networks
 
-# Enough to spread the cost of a call, and little enough to stay in the processor's cache.
-CHUNK_UPDATES = 4096
 # Runtimes round int8 arithmetic differently, by a few steps of 1/32 sigma. The bound is about two sigmas.
 RUNTIME_TOLERANCE = 0.15
 
@@ -41,6 +39,7 @@ class Engine:
             raise InputError("This model was not compiled for a Coral. Make it with `trackalt convert --coral`.")
         files = (model.coral_cnn_lstm, model.coral_svm) if runtime.coral else (model.cnn_lstm, model.svm)
         self._networks = Networks(model.site_model, *files, runtime)
+        self._estimates, self._features, self._feature_rows = blank_estimates(self._networks.most_rows)
         wrong = differing(self.answer(model.test_updates), model.test_answers)
         if wrong.any():
             raise InputError(
@@ -51,13 +50,21 @@ class Engine:
 
     def answer(self, updates: Updates) -> Answers:
         """One answer for each update, in order."""
-        answers = np.zeros(len(updates), ANSWER)
-        for start in range(0, len(updates), CHUNK_UPDATES):
-            chunk = np.ascontiguousarray(updates[start : start + CHUNK_UPDATES])
-            estimates, features = self._estimator.estimate(chunk)
-            outputs = self._networks.outputs(estimates, features)
-            answer_all(self.model.site_model.site, chunk, estimates, outputs, answers[start : start + CHUNK_UPDATES])
+        count, most = len(updates), self._networks.most_rows
+        answers = np.zeros(count, ANSWER)
+        if not updates.flags.c_contiguous:
+            updates = updates.copy()
+        if count <= most:
+            self._answer_chunk(updates, answers)
+        else:
+            for start in range(0, count, most):
+                self._answer_chunk(updates[start : start + most], answers[start : start + most])
         return answers
+
+    def _answer_chunk(self, updates: Updates, answers: Answers) -> None:
+        self._estimator.estimate_into(updates, self._estimates, self._features)
+        heads, windows = self._networks.run(self._estimates, self._feature_rows, len(updates))
+        answer_all(self.model.site_model.site, updates, self._estimates, heads, windows, answers)
 
     def reset(self) -> None:
         """Forget every track and the live calibration."""

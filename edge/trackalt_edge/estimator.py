@@ -176,6 +176,12 @@ def estimate_all(
         estimate_one(sites[0], radars, states[0], tracks, updates[row], estimates[row], features[row])
 
 
+def blank_estimates(count: int) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.float32]]:
+    """Room for estimates and features, and the same features as a matrix."""
+    features = np.zeros(count, FEATURES)
+    return np.zeros(count, ESTIMATE), features, features.view(np.float32).reshape(count, FEATURE_COUNT)
+
+
 class Estimator:
     """The state of the float half, from one chunk of updates to the next."""
 
@@ -192,9 +198,13 @@ class Estimator:
 
     def estimate(self, updates: Updates) -> tuple[NDArray[np.void], NDArray[np.float32]]:
         """Each update's `ESTIMATE`, and its row of features."""
-        estimates, features = np.zeros(len(updates), ESTIMATE), np.zeros(len(updates), FEATURES)
+        estimates, features, rows = blank_estimates(len(updates))
+        self.estimate_into(updates, estimates, features)
+        return estimates, rows
+
+    def estimate_into(self, updates: Updates, estimates: NDArray[np.void], features: NDArray[np.void]) -> None:
+        """The same, into the first rows of arrays that can be used again."""
         estimate_all(self.model.site, self.model.radars, self.state, self.tracks, updates, estimates, features)
-        return estimates, features.view(np.float32).reshape(len(updates), FEATURE_COUNT)
 
     def corrections_m(self, updates: Updates) -> NDArray[np.float64]:
         """The physics stage's correction for each update."""

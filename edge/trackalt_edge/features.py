@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import WINDOW_UPDATES, Record
 from trackalt_edge.geometry import Sight, clipped, cos_aspect, length
@@ -11,6 +13,7 @@ from trackalt_edge.site_model import DRIFT_TIMES, MODES
 from trackalt_edge.surface import WARP
 
 DRIFT_MEMORY = (0.25, 0.08, 0.025)  # per measurement
+_LOWEST_INPUT, _HIGHEST_INPUT = np.float32(-1), np.float32(127 / 128)
 
 
 @compiled
@@ -122,7 +125,8 @@ def describe_window(site: Record, track: Record, dt_s: float, climb_mps: float, 
 @compiled
 def scaled(network_input: Record, features: Record) -> float:
     """One input of a network, within the range that int8 holds at 1/128 a step."""
-    return clipped((features[network_input.feature] - network_input.centre) * network_input.gain, -1.0, 127 / 128)
+    value = (features[np.uint32(network_input.feature)] - network_input.centre) * network_input.gain
+    return clipped(value, _LOWEST_INPUT, _HIGHEST_INPUT)
 
 
 @entry_point

@@ -12,8 +12,11 @@ from trackalt_edge.site_model import Stage
 from trackalt_edge.tracks import NO_TRACK
 
 HEADS = 3  # correction, bound, error level
-# Both networks' outputs lie within this many sigmas, at 1/32 of one a step.
+# The networks' inputs and state span [-1, 1), and their outputs OUTPUT_SPAN sigmas either way, all with zero at zero.
+# The converter holds to it.
+STEPS_PER_UNIT = 128
 OUTPUT_SPAN = 4.0
+OUTPUT_STEP = OUTPUT_SPAN / STEPS_PER_UNIT
 SIGMAS_95 = 1.96
 # An `outside` update has no calibration of its own, so its bound errs on the wide side.
 OUTSIDE_WIDENING = 1.3
@@ -69,7 +72,10 @@ def answer_one(site: Record, update: Record, estimate: Record, heads: Record, wi
 
 
 @entry_point
-def answer_all(sites: Record, updates: Record, estimates: Record, outputs: Record, answers: Record) -> None:
-    """`outputs` holds, for each update, the CNN-LSTM's heads and then the SVM's one."""
+def answer_all(
+    sites: Record, updates: Record, estimates: Record, heads: Record, windows: Record, answers: Record
+) -> None:
+    """The networks' outputs are in steps of the int8 grid."""
     for row in range(len(updates)):
-        answer_one(sites[0], updates[row], estimates[row], outputs[row], outputs[row, HEADS], answers[row])
+        levels = (heads[row, 0] * OUTPUT_STEP, heads[row, 1] * OUTPUT_STEP, heads[row, 2] * OUTPUT_STEP)
+        answer_one(sites[0], updates[row], estimates[row], levels, windows[row, 0] * OUTPUT_STEP, answers[row])

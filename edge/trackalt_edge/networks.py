@@ -1,4 +1,4 @@
-"""The int8 half of the engine: the CNN-LSTM in waves, each holding a track once, and the SVM in batches."""
+"""The int8 half of the engine: the CNN-LSTM in waves, each holding a track once, and the SVM in one batch."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,69 +6,96 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Record
 from trackalt_edge.features import scaled
-from trackalt_edge.guard import HEADS, OUTPUT_SPAN
-from trackalt_edge.interpreters import CPU, Runtime
+from trackalt_edge.guard import HEADS, STEPS_PER_UNIT
+from trackalt_edge.interpreters import BATCH_SIZES, CPU, Runtime
 from trackalt_edge.site_model import SiteModel
 from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK
 
-# Inputs and state span [-1, 1) and outputs OUTPUT_SPAN times that, all with zero at zero. The converter holds to it.
-STEPS_PER_UNIT = 128
+MOST_ROWS = BATCH_SIZES[-1]
+
+# A chunk's rows that take a step, sorted by how many of their track's come before them.
+WAVES = np.dtype(
+    [
+        ("count", "i4"),
+        ("current", "i4"),
+        ("starts", "i4", (MOST_ROWS + 2,)),
+        ("rows", "i4", (MOST_ROWS,)),
+        ("depths", "i2", (MAX_TRACKS + 1,)),  # scratch, left at zero
+    ],
+    align=True,
+)
 
 
 @compiled
 def _quantize(inputs: Record, features: Record, out: Record) -> None:
     for column in range(len(inputs)):
-        out[column] = np.int8(np.rint(scaled(inputs[column], features) * STEPS_PER_UNIT))
+        out[column] = np.int8(np.rint(scaled(inputs[column], features) * np.float32(STEPS_PER_UNIT)))
+
+
+@compiled
+def _plan(waves: Record, estimates: Record, count: int) -> None:
+    waves.count = waves.current = waves.starts[0] = 0
+    for row in range(count):
+        slot = estimates[row].slot
+        if slot != NO_TRACK:
+            if waves.depths[slot] == waves.count:
+                waves.count += 1
+                waves.starts[waves.count] = 0
+            waves.starts[waves.depths[slot]] += 1
+            waves.depths[slot] += 1
+    for wave in range(waves.count):
+        waves.starts[wave + 1] += waves.starts[wave]
+    waves.starts[waves.count + 1] = waves.starts[waves.count]
+    for row in range(count - 1, -1, -1):
+        slot = estimates[row].slot
+        if slot != NO_TRACK:
+            waves.depths[slot] -= 1
+            waves.starts[waves.depths[slot]] -= 1
+            waves.rows[waves.starts[waves.depths[slot]]] = row
+
+
+@compiled
+def _wave_size(waves: Record) -> int:
+    return waves.starts[waves.current + 1] - waves.starts[waves.current]
+
+
+@compiled
+def _copy(source: Record, target: Record) -> None:
+    for column in range(len(source)):
+        target[column] = source[column]
 
 
 @entry_point
-def _plan_waves(estimates: Record, depths: Record, order: Record, ends: Record) -> int:
-    """Sort the rows that take a step by how many of their track's come before them. Returns the number of waves."""
-    waves = 0
-    for row in range(len(estimates)):
-        slot = estimates[row].slot
-        if slot != NO_TRACK:
-            if depths[slot] == waves:
-                ends[waves] = 0
-                waves += 1
-            ends[depths[slot]] += 1
-            depths[slot] += 1
-    for wave in range(1, waves):
-        ends[wave] += ends[wave - 1]
-    for row in range(len(estimates) - 1, -1, -1):
-        slot = estimates[row].slot
-        if slot != NO_TRACK:
-            depths[slot] -= 1
-            ends[depths[slot]] -= 1
-            order[ends[depths[slot]]] = row
-    return waves
+def _begin(plans: Record, estimates: Record, features: Record, count: int, inputs: Record, svm_in: Record) -> int:
+    """Plan the waves and load the SVM. Returns the size of the first wave."""
+    for row in range(count):
+        _quantize(inputs, features[row], svm_in[row])
+    _plan(plans[0], estimates, count)
+    return _wave_size(plans[0])
 
 
 @entry_point
 def _gather(
-    inputs: Record, estimates: Record, features: Record, states: Record, rows: Record, x: Record, state: Record
+    plans: Record, estimates: Record, features: Record, inputs: Record, states: Record, x: Record, state: Record
 ) -> None:
-    for index in range(len(rows)):
-        estimate = estimates[rows[index]]
-        _quantize(inputs, features[rows[index]], x[index])
-        for column in range(state.shape[1]):
-            state[index, column] = 0 if estimate.first_step else states[estimate.slot, column]
+    waves = plans[0]
+    for index in range(_wave_size(waves)):
+        row = waves.rows[waves.starts[waves.current] + index]
+        _quantize(inputs, features[row], x[index])
+        # No track has the first slot, so its state stays blank.
+        _copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
 
 
 @entry_point
-def _scatter(estimates: Record, states: Record, rows: Record, heads: Record, state: Record, outputs: Record) -> None:
-    for index in range(len(rows)):
-        slot = estimates[rows[index]].slot
-        for column in range(state.shape[1]):
-            states[slot, column] = state[index, column]
-        for head in range(HEADS):
-            outputs[rows[index], head] = heads[index, head] * (OUTPUT_SPAN / STEPS_PER_UNIT)
-
-
-@entry_point
-def _quantize_all(inputs: Record, features: Record, x: Record) -> None:
-    for row in range(len(features)):
-        _quantize(inputs, features[row], x[row])
+def _scatter(plans: Record, estimates: Record, states: Record, heads: Record, state: Record, outputs: Record) -> int:
+    """Keep the wave's results. Returns the size of the next."""
+    waves = plans[0]
+    for index in range(_wave_size(waves)):
+        row = waves.rows[waves.starts[waves.current] + index]
+        _copy(state[index], states[estimates[row].slot])
+        _copy(heads[index], outputs[row])
+    waves.current += 1
+    return _wave_size(waves)
 
 
 class Networks:
@@ -79,26 +106,31 @@ class Networks:
         delegates = runtime.delegates()
         self._steps, self._svms = (runtime.batches_by_rows(content, delegates) for content in (cnn_lstm, svm))
         self._states = np.zeros((MAX_TRACKS + 1, self._steps[1].inputs[1].shape[1]), np.int8)
-        self._depths = np.zeros(MAX_TRACKS + 1, np.int32)
+        self._waves = np.zeros(1, WAVES)
+        self.most_rows = len(self._steps) - 1
+        self._heads = np.zeros((self.most_rows, HEADS), np.int8)
 
-    def outputs(self, estimates: NDArray[np.void], features: NDArray[np.float32]) -> NDArray[np.float32]:
-        """For each update, the CNN-LSTM's heads and then the SVM's one."""
-        count, most = len(estimates), len(self._steps) - 1
-        outputs = np.zeros((count, HEADS + 1), np.float32)
-        order, starts = np.zeros(count, np.int32), np.zeros(count + 1, np.int32)
-        waves = _plan_waves(estimates, self._depths, order, starts)
-        starts[waves] = np.count_nonzero(estimates["slot"])
-        for wave in range(waves):
-            for start in range(starts[wave], starts[wave + 1], most):
-                rows = order[start : min(start + most, starts[wave + 1])]
-                batch = self._steps[len(rows)]
-                _gather(self._model.step_inputs, estimates, features, self._states, rows, *batch.inputs)
-                batch.invoke()
-                _scatter(estimates, self._states, rows, batch.outputs[0], batch.outputs[1], outputs)
-        for start in range(0, count, most):
-            part = features[start : start + most]
-            batch = self._svms[len(part)]
-            _quantize_all(self._model.window_inputs, part, batch.inputs[0])
-            batch.invoke()
-            outputs[start : start + most, HEADS] = batch.outputs[0][: len(part), 0] * (OUTPUT_SPAN / STEPS_PER_UNIT)
-        return outputs
+    def run(
+        self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int
+    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+        """The CNN-LSTM's and the SVM's outputs for the first `count` rows, up to `most_rows`, until the next call."""
+        model, waves, states, svm = self._model, self._waves, self._states, self._svms[count]
+        size = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
+        svm.invoke()
+        while size:
+            invoke, (x, state), (heads, next_state) = self._steps[size]
+            _gather(waves, estimates, features, model.step_inputs, states, x, state)
+            invoke()
+            size = _scatter(waves, estimates, states, heads, next_state, self._heads)
+        return self._heads, svm.outputs[0]
+
+    def outputs(
+        self, estimates: NDArray[np.void], features: NDArray[np.float32]
+    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+        """The same for any number of rows."""
+        heads, windows = np.zeros((len(estimates), HEADS), np.int8), np.zeros((len(estimates), 1), np.int8)
+        for start in range(0, len(estimates), self.most_rows):
+            count = min(self.most_rows, len(estimates) - start)
+            for whole, part in zip((heads, windows), self.run(estimates[start:], features[start:], count), strict=True):
+                whole[start : start + count] = part[:count]
+        return heads, windows

@@ -7,7 +7,7 @@ from trackalt_convert import graphs
 from trackalt_convert.edge_tpu import audit
 from trackalt_convert.graphs import step_graph
 from trackalt_convert.int8 import to_int8
-from trackalt_edge.guard import OUTPUT_SPAN
+from trackalt_edge.guard import OUTPUT_STEP
 from trackalt_edge.interpreters import CPU
 from trackalt_train.cnn_lstm import CnnLstm
 from trackalt_train.config import Config
@@ -35,7 +35,7 @@ def test_streaming_steps_equal_the_whole_sequence_keras_model(settings, monkeypa
     network = random_network(Config(filters=12, units=10, **settings))
     steps = np.random.default_rng(1).normal(0, 45, (TRACKS, STEPS, INPUTS)).clip(-128, 127).astype(np.int8)
     whole = network(steps.astype(np.float32) / 128).numpy()
-    graph, int8_step = step_graph(network), OUTPUT_SPAN / 128
+    graph = step_graph(network)
 
     content = to_int8(graph)
     assert not audit(content)
@@ -44,7 +44,7 @@ def test_streaming_steps_equal_the_whole_sequence_keras_model(settings, monkeypa
     for step in range(STEPS):
         batch.inputs[0][:], batch.inputs[1][:] = steps[:, step], state
         batch.invoke()
-        streamed[:, step], state = batch.outputs[0] * int8_step, batch.outputs[1].copy()
+        streamed[:, step], state = batch.outputs[0] * OUTPUT_STEP, batch.outputs[1].copy()
     for part in (slice(0, 3), slice(None), slice(-50, None)):  # from a blank state, throughout, and with no drift
         assert np.sqrt(np.mean((streamed - whole)[:, part] ** 2)) < 0.25 * whole.std(axis=(0, 1)).mean()
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from trackalt_edge.networks import STEPS_PER_UNIT
+from trackalt_edge.guard import STEPS_PER_UNIT
 
 Tensor = Any
 # A new cell starts out remembering for about 2 to 30 updates.
