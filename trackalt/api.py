@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 
 if TYPE_CHECKING:
-    from trackalt_analysis.replay import Evaluation
+    from trackalt_analysis.evaluation import Evaluation
     from trackalt_edge.manifest import Manifest
 
 log = logging.getLogger("trackalt")
@@ -69,7 +69,7 @@ def evaluate(
     model: Path, tracks: Sequence[Path], truth: Sequence[Path], feed: Feed = PLAIN_FEED, truth_datum: str | None = None
 ) -> "Evaluation":
     """Score a model on a recording, through the device's engine."""
-    from trackalt_analysis import replay
+    from trackalt_analysis import evaluation
     from trackalt_edge.model_file import load_model
 
-    return replay.evaluate(load_model(model), tracks, truth, feed, truth_datum)
+    return evaluation.evaluate(load_model(model), tracks, truth, feed, truth_datum)

@@ -1,53 +1,17 @@
-"""A recording through the device's engine: to answers, or to scores against a truth log."""
+"""A recording through the device's engine, to a file of answers."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from trackalt_analysis.matching import Matching, match
-from trackalt_analysis.recordings import read_labelled, stream_tracks
-from trackalt_analysis.scores import Scores, score
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_logs import datum_warning
+from trackalt_analysis.recordings import stream_tracks
 from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.records import Answers, Updates
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import Model
 
 log = logging.getLogger("trackalt")
-
-
-@dataclass
-class Evaluation:
-    """A model's answers to a recording, beside the truth."""
-
-    model: Model
-    updates: Updates
-    answers: Answers
-    matching: Matching
-    scores: Scores
-    warnings: list[str]
-
-    def table(self) -> str:
-        """Before and after, for people."""
-        s = self.scores
-        rows = [
-            ("RMSE", s.tracker_rmse_m, s.corrected_rmse_m),
-            ("bias", s.tracker_bias_m, s.corrected_bias_m),
-            ("95th percentile", s.tracker_p95_m, s.corrected_p95_m),
-        ]
-        lines = [f"{'':<16}{'tracker':>10}{'corrected':>12}"]
-        lines += [f"{name:<16}{before_m:>8.1f} m{after_m:>10.1f} m" for name, before_m, after_m in rows]
-        lines += [
-            f"The 95% bound, {s.mean_bound95_m:.0f} m on average, held for {s.coverage95:.1%} of updates.",
-            f"Measured from the int8 model against the truth log, on {s.matched:,} of {s.updates:,} updates "
-            f"({self.matching.flights:,} flights).",
-        ]
-        return "\n".join(lines)
 
 
 def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> None:
@@ -61,22 +25,3 @@ def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) 
             if warning not in warned:
                 warned.add(warning)
                 log.warning(warning)
-
-
-def evaluate(
-    model: Model, tracks: Sequence[Path], truth: Sequence[Path], feed: Feed = PLAIN_FEED, truth_datum: str | None = None
-) -> Evaluation:
-    updates, truth_log = read_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
-    doubt = datum_warning(model.manifest.datum, truth_log.datum)
-    matching = match(updates, truth_log)
-    log.info(matching.summary())
-    engine = Engine(model)
-    answers = engine.answer(updates)
-    warnings, training = engine.health().warnings, model.manifest.training
-    if doubt:
-        warnings.append(doubt)
-    if updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1]:
-        warnings.append("This recording overlaps the model's training data in time, so the figures may flatter it.")
-    for warning in warnings:
-        log.warning(warning)
-    return Evaluation(model, updates, answers, matching, score(updates, answers, matching.true_alt_m), warnings)

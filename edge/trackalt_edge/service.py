@@ -1,6 +1,7 @@
 """The service loop: read updates from one port, and write answers and status lines to another."""
 
 import dataclasses
+import gc
 import logging
 import select
 import time
@@ -65,6 +66,8 @@ class Service:
     def serve(self, stop: StopRequest) -> None:
         """Answer until the input ends, the output's pipe is closed, or `stop` is made."""
         log.info("Model %s is answering %s on %s.", self._manifest.model_id, self._source.name, self._sink.name)
+        gc.freeze()  # so that no collection ever pauses an answer to look through the libraries
+        gc.enable()
         with suppress(BrokenPipeError):
             self._send_status()
             self._answer_input(stop)

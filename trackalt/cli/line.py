@@ -1,5 +1,6 @@
 """Commands that use a port."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def run(
 
     Runs until the input ends, Ctrl-C or SIGTERM. Lines that start with # report its status.
     """
+    gc.disable()  # starting makes many objects and little garbage; `serve` turns it on again
     from contextlib import closing, nullcontext
 
     from trackalt_bridge.ports import LineSettings, open_ports
