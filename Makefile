@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-device lint
+.PHONY: bench demo test test-device lint
 
 demo: $(INSTALLED)
 	$(BIN)/trackalt demo -o demo
 
 test: lint
 	$(BIN)/pytest
+
+# Rewrites the tables in docs/performance.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -18,7 +22,7 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --editable ".[train,dev,bench]"
 	touch $@
 
 # tflite-runtime needs Python 3.11, and crashes beside TensorFlow. With this environment, `make test` covers it too.

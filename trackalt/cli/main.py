@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from trackalt.cli import data, demo, deploy, flash, harness, line, models
+from trackalt.cli import bench, data, demo, deploy, flash, harness, line, models
 from trackalt_bridge.errors import InputError
 
 
@@ -15,7 +15,7 @@ def cli() -> None:
     """Learn a multiradar tracker's altitude error, and correct it. Start with `trackalt demo`."""
 
 
-for module in (demo, data, models, line, flash, harness, deploy):
+for module in (demo, data, models, line, flash, harness, deploy, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 
