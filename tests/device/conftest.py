@@ -151,11 +151,12 @@ class Machine:
 
 
 @pytest.fixture(scope="class")
-def machine(base_image, tmp_path_factory):
-    """Switched off, with a boot partition that holds only a kernel. Its console log outlives the test."""
+def machine(base_image, tmp_path_factory, request):
+    """Switched off, with a boot partition that holds only a kernel. Its log is kept, and after a failure its disks."""
     folder = tmp_path_factory.mktemp("machine")
     machine = Machine(base_image, folder)
     yield machine
     machine.cut_power()
-    machine.card.unlink()
-    (folder / "root.qcow2").unlink()
+    if not request.session.testsfailed:
+        machine.card.unlink()
+        (folder / "root.qcow2").unlink()

@@ -117,8 +117,9 @@ class TestCloudInitAsOnTrixie:
         assert "systemd.run" not in machine.read("cmdline.txt")
         assert machine.boot()["model_id"] == model_id(model_path)
 
-    def test_imagers_user_data_was_still_applied(self, machine):
+    def test_imagers_user_data_was_applied_without_waiting_for_the_first_compile(self, machine):
         assert machine.ssh("hostname") == "by-cloud-init"
+        assert machine.console().index("Server listening") < machine.console().index("is answering")
 
     def test_the_harness_passes(self, pass_harness, model_path):
         pass_harness(model_path)
