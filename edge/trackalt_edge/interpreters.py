@@ -30,6 +30,10 @@ class Batch(NamedTuple):
     inputs: list[NDArray[np.int8]]
     outputs: list[NDArray[np.int8]]
 
+    def holds(self, rows: int, input_widths: list[int], output_widths: list[int]) -> bool:
+        widths = [[each.shape[1] for each in tensors if len(each) >= rows] for tensors in (self.inputs, self.outputs)]
+        return widths == [input_widths, output_widths]
+
 
 def _rows(interpreter: Any, detail: dict[str, Any]) -> NDArray[np.int8]:
     """A lasting view of a tensor.
@@ -78,8 +82,11 @@ class Runtime:
     def batches_by_rows(self, content: bytes, delegates: list[Any]) -> list[Batch]:
         """For each number of rows up to the most that one call takes, the smallest batch that holds them."""
         sizes = (CORAL_ROWS,) if self.coral else BATCH_SIZES
-        with native_notes_hidden():
-            batches = {size: _batch(self._module(), content, size, delegates) for size in sizes}
+        try:
+            with native_notes_hidden():
+                batches = {size: _batch(self._module(), content, size, delegates) for size in sizes}
+        except (ValueError, RuntimeError) as error:
+            raise InputError(f"The interpreter cannot load the model's network ({error}). Convert it again.") from error
         return [batches[min(size for size in sizes if size >= rows)] for rows in range(sizes[-1] + 1)]
 
 

@@ -113,6 +113,7 @@ def _model_from(path: Path, members: dict[str, bytes]) -> Model:
         and 1 <= len(site_model.radars) <= MAX_RADARS
         and ((features >= 0) & (features < FEATURE_COUNT)).all()
         and len(test_updates) == len(test_answers)
+        and all(1 < np.diff(site_model.site[span][0])[0] < 1e9 for span in ("east_span_m", "north_span_m"))
     ):
         raise ValueError("its arrays do not fit together")
     coral = members.get(CORAL_CNN_LSTM, b""), members.get(CORAL_SVM, b"")

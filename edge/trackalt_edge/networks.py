@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.errors import InputError
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Record
 from trackalt_edge.features import scaled
@@ -105,7 +106,14 @@ class Networks:
         self._model = model
         delegates = runtime.delegates()
         self._steps, self._svms = (runtime.batches_by_rows(content, delegates) for content in (cnn_lstm, svm))
-        self._states = np.zeros((MAX_TRACKS + 1, self._steps[1].inputs[1].shape[1]), np.int8)
+        state = self._steps[1].inputs[-1].shape[1]
+        step_widths = ([len(model.step_inputs), state], [HEADS, state])
+        for batches, widths in ((self._steps, step_widths), (self._svms, ([len(model.window_inputs)], [1]))):
+            if not all(
+                batches[rows].holds(rows, *widths) for rows in range(len(batches))
+            ):  # compiled code trusts these
+                raise InputError("The model's networks do not fit its arrays. Convert it again.")
+        self._states = np.zeros((MAX_TRACKS + 1, state), np.int8)
         self._waves = np.zeros(1, WAVES)
         self.most_rows = len(self._steps) - 1
         self._heads = np.zeros((self.most_rows, HEADS), np.int8)

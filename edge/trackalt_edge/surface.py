@@ -32,7 +32,8 @@ class TrackView(NamedTuple):
 @compiled
 def knot_position(sin_elevation: float) -> float:
     warped = sin_elevation / (abs(sin_elevation) + WARP)
-    return clipped((warped - LOWEST_WARPED) * KNOTS_PER_WARPED, 0.0, ELEVATION_KNOTS - 1.001)
+    position = (warped - LOWEST_WARPED) * KNOTS_PER_WARPED
+    return min(position, ELEVATION_KNOTS - 1.001) if position > 0 else 0.0  # not even NaN may leave the table
 
 
 @compiled

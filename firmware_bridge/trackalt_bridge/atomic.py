@@ -1,5 +1,6 @@
 """Write a file so that it is either whole or as it was before."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(f"There is no room for {path}, which is left as it was. Free some space.") from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -112,3 +113,12 @@ def test_asterix_over_udp_is_answered_and_recorded(model_path, updates, answer, 
     assert (process.returncode, sum(status["skipped"].values()), status["unrecorded_bytes"]) == (0, 1, 0)
     with (tmp_path / "trackalt-00000001.rec").open("rb") as file:
         assert [entry.data for entry in RecordingReader(file) if entry.kind == Kind.DATAGRAM] == datagrams
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["run", "--help"], ["train"], ["run", "m", "--in", "-", "--baud", "x"]]
+)
+def test_help_and_usage_errors_import_no_heavy_library(trackalt, arguments):
+    imported = trackalt(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert " click\n" in imported
+    assert not re.search(r" (numba|tensorflow|numpy)$", imported, re.MULTILINE)

@@ -1,12 +1,16 @@
+import copy
 import dataclasses
+import io
 import json
 import zipfile
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_bridge.errors import InputError
+from trackalt_edge import model_file
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model, save_model
 
@@ -55,6 +59,30 @@ def test_a_cut_or_flipped_file_is_refused_unless_its_content_is_intact(model, mo
 def test_an_altered_newer_or_oversized_model_is_refused_with_the_reason(model_path, tmp_path, name, change, message):
     with pytest.raises(InputError, match=message):
         load_model(rewritten(model_path, tmp_path / "model.trackalt", name, change))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [(lambda model: {"svm": model.cnn_lstm}, "do not fit"), (lambda model: {"svm": b"junk" * 9}, "cannot load")],
+)
+def test_networks_that_do_not_belong_are_refused_even_under_a_right_id(model, tmp_path, change, message):
+    save_model(dataclasses.replace(copy.deepcopy(model), **change(model)), tmp_path / "model.trackalt")
+    with pytest.raises(InputError, match=message):
+        Engine(load_model(tmp_path / "model.trackalt"))
+
+
+def test_a_pickle_in_a_model_is_never_run(model, tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    pickled = io.BytesIO()
+    np.save(pickled, np.array([Trap()]), allow_pickle=True)
+    monkeypatch.setattr(model_file, "_packed", lambda array: pickled.getvalue())
+    save_model(copy.deepcopy(model), tmp_path / "model.trackalt")
+    with pytest.raises(InputError, match="damaged"):
+        load_model(tmp_path / "model.trackalt")
+    assert [path.name for path in tmp_path.iterdir()] == ["model.trackalt"]
 
 
 def test_an_engine_that_answers_otherwise_fails_the_self_test(model):
