@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Updates
+from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Record, Updates
 from trackalt_edge.estimator import Estimator, blank_estimates
 from trackalt_edge.guard import answer_all
 from trackalt_edge.health import Health, health_of
@@ -69,6 +69,11 @@ class Engine:
     def reset(self) -> None:
         """Forget every track and the live calibration."""
         self._estimator.reset()
+
+    @property
+    def calibration(self) -> Record:
+        """The live `CALIBRATION` itself, until the next reset."""
+        return self._estimator.state[0]["calibration"]
 
     def health(self) -> Health:
         return health_of(self._estimator)
