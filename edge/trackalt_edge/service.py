@@ -12,15 +12,18 @@ from pathlib import Path
 import msgspec
 
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.outbox import Outbox
-from trackalt_bridge.ports import Port
+from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
+from trackalt_bridge.ports import Port, SerialPort
 from trackalt_bridge.recorder import FolderRecorder
 from trackalt_bridge.records import Updates, blank_updates, track_ids
 from trackalt_bridge.udp import UdpPort
 from trackalt_bridge.wire import Reset, WireFormat, context_of, skipped_by
+from trackalt_edge.diagnosis import Diagnosis
 from trackalt_edge.engine import Engine
 from trackalt_edge.interpreters import CPU, Runtime
+from trackalt_edge.log_limit import LogLimit
 from trackalt_edge.model_file import load_model
+from trackalt_edge.saved_calibration import SavedCalibration
 from trackalt_edge.stopping import StopRequest
 from trackalt_edge.watchdog import report_alive
 
@@ -29,10 +32,13 @@ log = logging.getLogger("trackalt")
 STATUS_EVERY_S = 5.0
 # After SIGTERM, a slow or dead reader gets this long to take what is queued.
 STOP_WITHIN_S = 3.0
+REOPEN_EVERY_S = 0.5
 
 _READ_BYTES = 2**18
 # While answers are queued, small reads give the output more turns, so that a reader that can keep up loses nothing.
 _READ_BYTES_WHEN_BEHIND = 2**12
+# Longer than any record, so that no format reads the one that it ends.
+_SPOILER = b"\xff" * 2**13
 
 
 class Service:
@@ -47,6 +53,7 @@ class Service:
         feed: Feed = PLAIN_FEED,
         recorder: FolderRecorder | None = None,
         runtime: Runtime = CPU,
+        state_folder: Path | None = None,
     ) -> None:
         model = load_model(model_path)
         self._manifest = model.manifest
@@ -60,19 +67,36 @@ class Service:
         self._outbox = Outbox(sink, wire.terminator, self._may_drop)
         self._updates = 0
         self._warnings: list[str] = []
-        self._status_due = 0.0
+        self._status_due = self._reopen_due = 0.0
+        self._serial_ports = [port for port in dict.fromkeys([source, sink]) if isinstance(port, SerialPort)]
+        self._reopened = self._dropped_before = 0
+        self._last_read = b""
+        self._ended = False
+        self._diagnosis = Diagnosis(source.name, wire, isinstance(source, SerialPort), source.datagrams)
         self._warm_up()
+        # A replay announces itself with a reset. Where there is none, only its pace gives it away.
+        live_only = not source.patient and (source.datagrams or not wire.reset)
+        self._saved = SavedCalibration(state_folder, self._engine, live_only) if state_folder else None
 
     def serve(self, stop: StopRequest) -> None:
         """Answer until the input ends, the output's pipe is closed, or `stop` is made."""
         log.info("Model %s is answering %s on %s.", self._manifest.model_id, self._source.name, self._sink.name)
         gc.freeze()  # so that no collection ever pauses an answer to look through the libraries
         gc.enable()
-        with suppress(BrokenPipeError):
-            self._send_status()
-            self._answer_input(stop)
-            self._send_status()
-            self._drain(stop)
+        log.addFilter(limit := LogLimit())
+        try:
+            with suppress(BrokenPipeError):
+                self._send_status()
+                while not (stop.made or (self._ended and not self._outbox.queued)):
+                    self._answer_input(stop)
+                if not self._ended:
+                    self._send_status()
+                self._drain()
+        finally:
+            if self._saved:
+                self._saved.close()
+                self._log_new(self._saved.warnings)
+            log.removeFilter(limit)
         dropped = self._outbox.dropped + self._outbox.unsent_answers()
         log.info("Stopped: %d updates, %d unreadable, %d dropped.", self._updates, self._decoder.unreadable, dropped)
 
@@ -86,23 +110,78 @@ class Service:
         self._engine.reset()
 
     def _answer_input(self, stop: StopRequest) -> None:
-        source, sink, outbox = self._source.fileno(), self._sink.fileno(), self._outbox
-        when_idle = _poller(reading=[stop.fileno(), source], writing=[])
-        when_behind = _poller(reading=[stop.fileno(), source] if self._may_drop else [stop.fileno()], writing=[sink])
-        while not stop.made:
+        """Carry on until a port goes or returns, the input ends, or the last answer after that is written."""
+        source, sink, outbox = self._source, self._sink, self._outbox
+        source_gone, sink_gone, ended = source.gone, sink.gone, self._ended
+        source_at, sink_at = source.fileno(), sink.fileno()
+        reading = [stop.fileno(), *([] if source_gone or ended else [source_at])]
+        writing = [] if sink_gone else [sink_at]
+        when_idle = _poller(reading, [], watching=writing if isinstance(sink, SerialPort) else [])
+        when_behind = _poller(reading if self._may_drop else [stop.fileno()], writing)
+        due = self._next_due()
+        while not stop.made and source.gone is source_gone and sink.gone is sink_gone:
             poller = when_behind if outbox.queued else when_idle
-            for descriptor, events in poller.poll(max(self._status_due - time.monotonic(), 0) * 1000):
-                if descriptor == sink:
+            for descriptor, events in poller.poll(max(due - time.monotonic(), 0) * 1000):
+                if descriptor == sink_at:
                     outbox.flush()
-                if descriptor == source and events != select.POLLOUT:
-                    pieces = self._source.receive(_READ_BYTES_WHEN_BEHIND if outbox.queued else _READ_BYTES)
-                    self._take(pieces)
-                    if pieces is None:
-                        return
-            if time.monotonic() >= self._status_due:
-                self._send_status()
+                if descriptor == source_at:
+                    if events != select.POLLOUT and not source.gone:
+                        self._take(source.receive(_READ_BYTES_WHEN_BEHIND if outbox.queued else _READ_BYTES))
+                elif descriptor == sink_at and events != select.POLLOUT and isinstance(sink, SerialPort):
+                    sink.lose()
+            if self._ended and not (ended and outbox.queued):
+                break
+            if time.monotonic() >= due and source.gone is source_gone and sink.gone is sink_gone:
+                if self._keep_house():
+                    break
+                due = self._next_due()
+        if self._ended and not ended:
+            self._send_status()
+        elif source.gone > source_gone or sink.gone > sink_gone:
+            self._reopen_due = time.monotonic() + REOPEN_EVERY_S
+            self._send_status()
+
+    def _next_due(self) -> float:
+        return min(self._status_due, self._reopen_due) if self._source.gone or self._sink.gone else self._status_due
+
+    def _keep_house(self) -> bool:
+        """Returns whether a port has come back."""
+        self._reopen_due = time.monotonic() + REOPEN_EVERY_S
+        back = [port for port in self._serial_ports if port.gone and port.reopen()]
+        for port in back:
+            log.info("%s is open now.", port.name)
+            self._reopened += 1
+            if port is self._sink:
+                self._outbox.start_afresh()
+            if port is self._source:
+                self._end_cut_record()
+        if back or time.monotonic() >= self._status_due:
+            # Behind a stalled pipe nothing is dropped, so status lines would pile up for ever.
+            self._send_status(on_the_line=not self._ended and self._outbox.queued <= MAX_QUEUED_ANSWERS + 1)
+        if self._saved:
+            self._saved.save_if_due()
+        return bool(back)
+
+    def _end_cut_record(self) -> None:
+        """Half a record must not be answered, nor joined to what follows, here or in the recording."""
+        ends = (b"\n", b"\r") if self._wire.terminator == b"\n" else self._wire.terminator
+        if not self._wire.delimited:
+            self._decode(None)
+        elif self._last_read and not self._last_read.endswith(ends):
+            self._decode([_SPOILER + self._wire.terminator])
+        self._last_read = b""
 
     def _take(self, pieces: list[bytes] | None) -> None:
+        before = self._updates
+        self._decode(pieces)
+        if pieces:
+            self._last_read = pieces[-1]
+            if self._updates == before:
+                self._diagnosis.hear(pieces)
+        elif pieces is None:
+            self._ended = True
+
+    def _decode(self, pieces: list[bytes] | None) -> None:
         datagrams = self._source.datagrams
         if self._recorder:
             self._recorder.add(pieces, datagrams, b"" if datagrams else context_of(self._decoder))
@@ -112,24 +191,43 @@ class Service:
         for event in events:
             if isinstance(event, Reset):
                 self._engine.reset()
+                if self._saved:
+                    self._saved.note_reset()
                 self._send_status()
             else:
                 self._outbox.send(self._wire.encode_answers(self._engine.answer(event)), len(event))
                 self._updates += len(event)
 
-    def _send_status(self) -> None:
-        health = self._engine.health()
-        warnings = [*health.warnings, *(self._recorder.warnings() if self._recorder else [])]
+    def _log_new(self, warnings: list[str]) -> None:
         for warning in warnings:
             if warning not in self._warnings:
-                log.warning("%s", warning)
+                log.warning(warning)  # as its own template, so that each warning has its own limit
         self._warnings = warnings
+
+    def _send_status(self, on_the_line: bool = True) -> None:
+        health = self._engine.health()
+        warnings = [
+            *(port.problem for port in self._serial_ports if port.gone),
+            *self._diagnosis.warnings(self._updates, self._decoder.unreadable),
+            *health.warnings,
+            *(self._recorder.warnings() if self._recorder else []),
+            *(self._saved.warnings if self._saved else []),
+        ]
+        if self._outbox.dropped > self._dropped_before:
+            warnings.append(f"Answers are being dropped: {self._sink.name} does not take them as fast as they come.")
+        self._log_new(warnings)
+        on_the_line = on_the_line and not self._sink.gone
+        self._outbox.make_room(on_the_line)  # first, so that the counts hold for what the reader gets
+        self._dropped_before, queued = self._outbox.dropped, self._outbox.unsent_answers()
         status = {
             "model_id": self._manifest.model_id,
             "datum": self._manifest.datum,
             "updates": self._updates,
             "unreadable": self._decoder.unreadable,
+            "answered": self._updates - self._outbox.dropped - queued,
             "dropped": self._outbox.dropped,
+            "queued": queued,
+            "reopened": self._reopened,
             "skipped": skipped_by(self._decoder),
             **msgspec.structs.asdict(health),
             "warnings": warnings,
@@ -138,24 +236,24 @@ class Service:
             status["lost_datagrams"] = self._source.lost_datagrams()
         if self._recorder:
             status["unrecorded_bytes"] = self._recorder.unrecorded_bytes
-        self._outbox.send(self._wire.encode_status(msgspec.json.encode(status)), 1, are_answers=False)
+        if self._saved:
+            status["calibration_resumed"] = self._saved.resumed
+        if on_the_line:
+            self._outbox.send(self._wire.encode_status(msgspec.json.encode(status)), 1, are_answers=False)
         report_alive(status)
         self._status_due = time.monotonic() + STATUS_EVERY_S
 
-    def _drain(self, stop: StopRequest) -> None:
-        """Write what is queued: all of it at the end of input, and what time allows once told to stop."""
-        until_stopped = _poller(reading=[stop.fileno()], writing=[self._sink.fileno()])
-        while self._outbox.queued and not stop.made:
-            until_stopped.poll()
-            self._outbox.flush()
-        until_late = _poller(reading=[], writing=[self._sink.fileno()])
+    def _drain(self) -> None:
+        """Write what time allows of the queue."""
         deadline = time.monotonic() + STOP_WITHIN_S
-        while self._outbox.queued and until_late.poll(max(deadline - time.monotonic(), 0) * 1000):
-            self._outbox.flush()
+        while self._outbox.queued and not self._sink.gone and (left_s := deadline - time.monotonic()) > 0:
+            if _poller([], [self._sink.fileno()]).poll(left_s * 1000):
+                self._outbox.flush()
 
 
-def _poller(reading: list[int], writing: list[int]) -> "select.poll":
+def _poller(reading: list[int], writing: list[int], watching: Iterable[int] = ()) -> "select.poll":
+    """Errors and hang-ups are reported for every descriptor, and are all that is reported for those `watching`."""
     poller = select.poll()
-    for descriptor in {*reading, *writing}:
+    for descriptor in {*reading, *writing, *watching}:
         poller.register(descriptor, select.POLLIN * (descriptor in reading) | select.POLLOUT * (descriptor in writing))
     return poller

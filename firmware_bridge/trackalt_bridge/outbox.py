@@ -36,8 +36,21 @@ class Outbox:
         self.queued += records
         if written:
             self._forget_written(written)
-        if self._may_drop and self.queued > MAX_QUEUED_ANSWERS:
-            self._drop_oldest(self.queued - MAX_QUEUED_ANSWERS)
+        self.make_room(0)
+
+    def make_room(self, records: int) -> None:
+        """Drop now what sending that many more would drop."""
+        if self._may_drop and self.queued + records > MAX_QUEUED_ANSWERS:
+            self._drop_oldest(self.queued + records - MAX_QUEUED_ANSWERS)
+
+    def start_afresh(self) -> None:
+        """The port is back. Drop the rest of a record that was cut, and end what the reader holds of one."""
+        if self._begun:
+            self.dropped += self._chunks.popleft().are_answers
+            self.queued -= 1
+        self._chunks.appendleft(_Chunk(self._terminator, 1, are_answers=False))
+        self.queued += 1
+        self._begun = True
 
     def flush(self) -> None:
         """Write as much as the port takes."""

@@ -1,11 +1,12 @@
 """Open serial ports, UDP ports and the standard streams, and move bytes through them without waiting."""
 
 import errno
+import logging
 import os
 import select
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -13,7 +14,10 @@ from typing import Protocol
 import serial
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.holders import holders_of
 from trackalt_bridge.udp import UdpPort, is_udp, parse_address
+
+log = logging.getLogger("trackalt")
 
 STANDARD_STREAM = "-"
 
@@ -54,6 +58,8 @@ class Port(Protocol):
     patient: bool
     # Whether it carries datagrams, each of whole records, and not a stream of bytes.
     datagrams: bool
+    # Whether it is closed until `SerialPort.reopen` succeeds. It has no descriptor then, and takes nothing.
+    gone: bool
 
     def fileno(self) -> int: ...
 
@@ -65,27 +71,64 @@ class Port(Protocol):
 
 
 class SerialPort:
-    """pyserial opens and configures it. Its own reads are slow and its writes can block, so we use the descriptor."""
+    """pyserial opens and configures it. Its own reads are slow and its writes can block, so we use the descriptor.
+
+    One that is `lasting` becomes `gone` where another raises `PortLost`. With `wait`, it may be gone from the start.
+    """
 
     patient = False
     datagrams = False
 
-    def __init__(self, name: str, baud: int, settings: LineSettings) -> None:
+    def __init__(self, name: str, baud: int, settings: LineSettings, lasting: bool = False, wait: bool = False) -> None:
         if os.name != "posix":
             raise InputError("Serial ports need Linux. On this system, use `trackalt correct` on a recording.")
+        self.name, self._baud, self._settings, self._lasting = name, baud, settings, lasting
+        self.gone, self.problem = True, ""
+        self._descriptor = -1
+        self._terminal_link: tuple[int, int] | None = None
+        if wait:
+            self.reopen()
+        else:
+            self._open()
+
+    def reopen(self) -> bool:
+        """Try once. If it fails, `problem` says why."""
+        try:
+            self._open()
+        except InputError as error:
+            self.problem = f"{error} Waiting for it."
+        return not self.gone
+
+    def _open(self) -> None:
+        import fcntl
         import termios
 
-        self.name = name
+        name, settings, device = self.name, self._settings, Path(os.path.realpath(self.name))
+        # A closed pseudo-terminal's number goes to the next one made, which may be somebody's login.
+        link = _link_identity(name) if device.parent == Path("/dev/pts") else None
+        if link and link == self._terminal_link:
+            raise InputError(f"Cannot open {name}: it still links to the pseudo-terminal that was closed.")
         try:
             self._serial = serial.Serial(
-                name, baud, parity=_PARITIES[settings.parity], stopbits=settings.stop_bits, exclusive=True
+                name, self._baud, parity=_PARITIES[settings.parity], stopbits=settings.stop_bits, exclusive=True
             )
-        except serial.SerialException as error:
+        except OSError as error:
             other = f"it is not a working serial port ({error}). Name one, or give `-` and redirect a file or pipe"
-            raise InputError(f"Cannot open {name}: {_CURES.get(error.errno or 0, other)}.") from error
+            cure = _CURES.get(error.errno or 0, other)
+            if cure == _IN_USE and (holders := holders_of(device)):
+                cure = f"another program has it open. Stop {', '.join(holders)}"
+            raise InputError(f"Cannot open {name}: {cure}.") from error
         except (ValueError, OverflowError, termios.error) as error:
             raise InputError(f"{name} refuses these settings ({error}). Check --baud and --parity.") from error
-        self._descriptor: int = self._serial.fileno()
+        self._descriptor, self._terminal_link = self._serial.fileno(), link
+        self.gone, self.problem = False, ""
+        if device.parent == Path("/dev/pts") and not link:
+            self._lasting = False
+        # pyserial's lock binds only programs that ask for it. This refuses every later open, except root's.
+        with suppress(OSError):
+            fcntl.ioctl(self._descriptor, termios.TIOCEXCL)
+        if holders := holders_of(device):
+            log.warning("%s is also open in %s, which may take some of its bytes. Stop that.", name, ", ".join(holders))
 
     def fileno(self) -> int:
         return self._descriptor
@@ -99,10 +142,10 @@ class SerialPort:
                 data += piece
         except BlockingIOError:
             return [data] if data else []
-        except OSError as error:
-            raise self._lost() from error
-        if not data and _ready(self._descriptor, select.POLLHUP):
-            raise self._lost()
+        except OSError:
+            self.lose()
+        if not (data or self.gone) and _ready(self._descriptor, select.POLLHUP):
+            self.lose()
         return [data] if data else []
 
     def write(self, data: bytes) -> int:
@@ -110,14 +153,39 @@ class SerialPort:
             return os.write(self._descriptor, data)
         except BlockingIOError:
             return 0
-        except OSError as error:
-            raise self._lost() from error
+        except OSError:
+            self.lose()
+            return 0
+
+    def lose(self) -> None:
+        """It has failed. Closing it at once lets a USB adapter come back under the same name."""
+        if self.gone:
+            return
+        what = f"{self.name} has gone: it was unplugged, or its far end was closed."
+        if not self._lasting:
+            raise PortLost(f"{what} Reconnect it and restart.")
+        self.problem = f"{what} Waiting for it."
+        self.close()
 
     def close(self) -> None:
-        self._serial.close()
+        import fcntl
+        import termios
 
-    def _lost(self) -> PortLost:
-        return PortLost(f"{self.name} has gone: it was unplugged, or its far end was closed. Reconnect it and restart.")
+        if self.gone:
+            return
+        with suppress(OSError):  # the claim would outlive us while anything else holds the port
+            fcntl.ioctl(self._descriptor, termios.TIOCNXCL)
+        with suppress(OSError):
+            self._serial.close()
+        self.gone, self._descriptor = True, -1
+
+
+def _link_identity(name: str) -> tuple[int, int] | None:
+    """What changes when a symbolic link is made anew. None for anything else."""
+    with suppress(OSError):
+        if stat.S_ISLNK((link := os.lstat(name)).st_mode):
+            return link.st_ino, link.st_ctime_ns
+    return None
 
 
 class StandardStream:
@@ -125,6 +193,7 @@ class StandardStream:
 
     patient = True
     datagrams = False
+    gone = False
 
     def __init__(self, descriptor: int) -> None:
         self.name = "standard output" if descriptor else "standard input"
@@ -168,7 +237,9 @@ def require_compatible(in_name: str, out_name: str, settings: LineSettings, shar
 
 
 @contextmanager
-def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[tuple[Port, Port]]:
+def open_ports(
+    in_name: str, out_name: str, settings: LineSettings, lasting: bool = False, wait: bool = False
+) -> Iterator[tuple[Port, Port]]:
     """The port to read and the port to write, which are one object if both names lead to the same device."""
     out_baud = settings.out_baud or settings.baud
     shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
@@ -182,7 +253,7 @@ def open_ports(in_name: str, out_name: str, settings: LineSettings) -> Iterator[
                 return stack.enter_context(closing(UdpPort(name, listening=descriptor == 0)))
             if "://" in name:
                 raise InputError(f"{name} is not a port. Give a serial device, udp://ADDRESS:PORT or `-`.")
-            return stack.enter_context(closing(SerialPort(name, baud, settings)))
+            return stack.enter_context(closing(SerialPort(name, baud, settings, lasting, wait)))
 
         source = opened(in_name, 0, settings.baud)
         yield source, source if shared else opened(out_name, 1, out_baud)

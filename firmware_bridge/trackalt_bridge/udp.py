@@ -91,6 +91,7 @@ class UdpPort:
 
     patient = False
     datagrams = True
+    gone = False
 
     def __init__(self, name: str, listening: bool) -> None:
         if os.name != "posix":

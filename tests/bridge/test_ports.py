@@ -1,7 +1,9 @@
 """Serial ports and their output queue, on real pseudo-terminals."""
 
+import fcntl
 import os
 import select
+import subprocess
 import termios
 
 import pytest
@@ -9,6 +11,8 @@ import pytest
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
 from trackalt_bridge.ports import LineSettings, PortLost, open_ports
+
+TIOCGEXCL = 0x80045440
 
 
 @pytest.fixture
@@ -82,3 +86,33 @@ def test_a_stalled_reader_gets_whole_records_in_order_and_the_rest_are_counted(n
     assert {len(record) for record in records} == {12}
     assert records == sorted(set(records))
     assert (len(records) + outbox.dropped, outbox.queued) == (30_000, 0)
+
+
+def test_a_port_is_claimed_while_open_and_a_program_that_had_it_first_is_named(new_line, caplog):
+    _, name = new_line()
+    with (
+        open(name, "rb", 0, opener=lambda path, flags: os.open(path, flags | os.O_NOCTTY)) as held,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=held) as holder,
+    ):
+        with open_ports(name, name, LineSettings()):
+            assert any(fcntl.ioctl(held, TIOCGEXCL, bytes(4)))
+        assert not any(fcntl.ioctl(held, TIOCGEXCL, bytes(4)))
+        assert f"also open in cat (process {holder.pid})" in caplog.text
+        fcntl.flock(held, fcntl.LOCK_EX)
+        with pytest.raises(InputError, match=f"Stop cat .process {holder.pid}"), open_ports(name, name, LineSettings()):
+            pass
+
+
+def test_a_pseudo_terminal_is_reopened_only_through_a_new_link(new_line, tmp_path):
+    (far_end, name), link = new_line(), tmp_path / "link"
+    link.symlink_to(name)
+    with open_ports(str(link), str(link), LineSettings(), lasting=True) as (port, _):
+        port.lose()
+        assert not port.reopen()
+        (tmp_path / "new").symlink_to(name)
+        (tmp_path / "new").replace(link)
+        assert port.reopen()
+    with open_ports(name, name, LineSettings(), lasting=True) as (port, _):
+        far_end.close()
+        with pytest.raises(PortLost):
+            port.receive(100)

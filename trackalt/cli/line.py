@@ -22,6 +22,10 @@ from trackalt_bridge.feed import Feed
 @click.option(
     "--record-mb", type=click.IntRange(min=1), default=1000, metavar="MB", help="Past this, the oldest recordings go."
 )
+@click.option(
+    "--state", "state_folder", type=PATH, metavar="DIR", help="Save the live calibration here, and resume it."
+)
+@click.option("--wait", is_flag=True, help="Wait for a serial port that cannot be opened at the start.")
 @click.option("--device", type=click.Choice(["cpu", "coral"]), default="cpu", help="What runs the networks.")
 @click.option(
     "--interpreter", type=click.Choice(["litert", "tflite"]), help="By default litert, or tflite for a Coral."
@@ -34,6 +38,8 @@ def run(
     feed: Feed,
     record_folder: Path | None,
     record_mb: int,
+    state_folder: Path | None,
+    wait: bool,
     device: str,
     interpreter: str | None,
     **settings: Any,
@@ -49,7 +55,8 @@ def run(
     from trackalt_bridge.recorder import FolderRecorder
     from trackalt_edge.stopping import StopRequest
 
-    with StopRequest() as stop, open_ports(in_name, out_name, LineSettings(**settings)) as (source, sink):
+    ports = open_ports(in_name, out_name, LineSettings(**settings), lasting=True, wait=wait)
+    with StopRequest() as stop, ports as (source, sink):
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.formats import FORMATS
         from trackalt_edge.interpreters import Runtime
@@ -58,7 +65,7 @@ def run(
         runtime = Runtime(interpreter, coral=device == "coral")
         recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
         with recording or nullcontext() as recorder:
-            Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime).serve(stop)
+            Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime, state_folder).serve(stop)
 
 
 @click.command()

@@ -12,9 +12,10 @@ from trackalt_hardware.agent.store import Refused, Release, Store
 from trackalt_hardware.payload import MODEL
 
 USER = "trackalt"
+STATE_FOLDER = "var/lib/trackalt"
 SELF_TEST_WITHIN_S = 1800
-# The running service holds the accelerator and the recording folder.
-_NOT_IN_SELF_TEST = ("--device", "--record")
+# The running service holds the accelerator, the recording folder and the saved calibration.
+_NOT_IN_SELF_TEST = ("--device", "--record", "--state")
 
 
 def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
@@ -38,7 +39,8 @@ def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
         # A process that has compiled keeps 100 MB for good, which a later self-test needs. So another one compiles.
         unheard = environment | {"NOTIFY_SOCKET": ""}
         subprocess.run(test, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=unheard)
-    os.execve(sys.executable, test if self_test else [*run, *release.arguments], environment)
+    serve = [*run, "--wait", "--state", str(store.root / STATE_FOLDER), *release.arguments]
+    os.execve(sys.executable, test if self_test else serve, environment)
 
 
 def self_test(store: Store, release: Release) -> None:

@@ -29,7 +29,12 @@ def test_arguments_reach_the_service_as_they_were_written(blank, models):
     arguments = ["--in", "/dev/a b;$(c) %i ${HOME} 'é\"", "--out", "udp://127.0.0.1:9"]
     assert blank.install(blank.payload(models[0][0], arguments=arguments)).returncode == 0
     assert blank.boot() == models[0][1]
-    assert blank.seen_by("service")["arguments"] == arguments
+    assert blank.seen_by("service")["arguments"] == [
+        "--wait",
+        "--state",
+        str(blank.root / "var/lib/trackalt"),
+        *arguments,
+    ]
 
 
 def test_a_changed_payload_is_a_new_release_and_can_bring_a_coral_driver(device, models):
