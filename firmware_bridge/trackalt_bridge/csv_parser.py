@@ -21,7 +21,7 @@ Layout: TypeAlias = NDArray[np.intp]
 MAX_LINE_BYTES = 4096
 
 # Why `parse_lines` stopped.
-DONE, FULL, DAMAGED, OTHER_LINE = range(4)
+DONE, FULL, DAMAGED, UNCHECKED, OTHER_LINE, OTHER_CHECKED_LINE = range(6)
 
 _COMMA, _QUOTE, _HASH, _SPACE, _TAB, _CR, _LF = b',"# \t\r\n'
 _BYTE_ORDER_MARK = tuple("\ufeff".encode())
@@ -163,19 +163,21 @@ def _line_end(text: bytes, at: int) -> int:
 
 @entry_point
 def parse_lines(
-    text: bytes, at: int, layout: Layout, updates: Updates, slots: Floats, row: int
-) -> tuple[int, int, int, int, int]:
+    text: bytes, at: int, layout: Layout, updates: Updates, slots: Floats, row: int, needs_checksum: bool
+) -> tuple[int, int, int, int, int, bool]:
     """Fill `updates` from `row` on with the whole lines from `at` on, up to the first that is not an update.
 
-    Returns why it stopped, the next row, where to go on in the text, and the start and end of the line at fault.
+    Returns why it stopped, the next row, where to go on in the text, and the start and end of the line at fault, and
+    whether any line had a right checksum. After such a line, or with `needs_checksum`, an update without is at fault.
     """
+    any_checked = False
     while row < len(updates):
         start, end = at, _line_end(text, at)
         if end == len(text):
-            return DONE, row, at, 0, 0
+            return DONE, row, at, 0, 0, any_checked
         at = end + 1
         if end - start > MAX_LINE_BYTES:
-            return DAMAGED, row, at, start, end
+            return DAMAGED, row, at, start, end, any_checked
         if end - start >= 3 and (text[start], text[start + 1], text[start + 2]) == _BYTE_ORDER_MARK:
             start += 3
         first, end = _trimmed(text, start, end)
@@ -185,10 +187,13 @@ def parse_lines(
         if stated >= 0:
             end -= SUFFIX_BYTES
             if stated != crc32(text, start, end):
-                return DAMAGED, row, at, start, end
+                return DAMAGED, row, at, start, end, any_checked
+            any_checked = True
         update: Record = updates[row]
         if text[first] == _HASH or not _read_update(text, start, end, layout, update, slots[row]):
-            return OTHER_LINE, row, at, start, end
+            return OTHER_CHECKED_LINE if stated >= 0 else OTHER_LINE, row, at, start, end, any_checked
         update.checked = stated >= 0
+        if stated < 0 and (needs_checksum or any_checked):
+            return UNCHECKED, row, at, start, end, any_checked
         row += 1
-    return FULL, row, at, 0, 0
+    return FULL, row, at, 0, 0, any_checked

@@ -8,7 +8,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from trackalt_bridge.csv_parser import DONE, FULL, MAX_LINE_BYTES, OTHER_LINE, as_slots, layout_of, parse_lines
+from trackalt_bridge.checksum_watch import ChecksumWatch
+from trackalt_bridge.csv_parser import (
+    DAMAGED,
+    DONE,
+    FULL,
+    MAX_LINE_BYTES,
+    OTHER_CHECKED_LINE,
+    OTHER_LINE,
+    UNCHECKED,
+    as_slots,
+    layout_of,
+    parse_lines,
+)
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import (
     ANSWER,
@@ -40,6 +52,7 @@ class Decoder:
         self._controls = feed.controls
         self._layout, self._header = _DEFAULT_LAYOUT, b""
         self._ignored_columns: list[str] = []
+        self._watch = ChecksumWatch()
         self._unfinished = b""
         self._row = 0
         self._start_block()
@@ -47,23 +60,26 @@ class Decoder:
     @property
     def context(self) -> bytes:
         """What a new decoder must be fed to carry on from here."""
-        return self._header + self._unfinished
+        return self._header + self._watch.context + self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
         text, at, outcome = self._unfinished + data, 0, FULL
         first = self._row
         while outcome != DONE:
-            outcome, self._row, at, start, end = parse_lines(
-                text, at, self._layout, self._block, self._slots, self._row
+            outcome, self._row, at, start, end, any_checked = parse_lines(
+                text, at, self._layout, self._block, self._slots, self._row, self._watch.distrust > 0
             )
+            if any_checked and self._controls:
+                self._watch.note_checked()
             reset = False
-            if outcome == OTHER_LINE:
-                reset = self._take_other_line(text[start:end].strip())
-            elif outcome != DONE and outcome != FULL:
-                self.unreadable += 1
-                continue
-            if self._row > first and (reset or outcome != OTHER_LINE):
+            if outcome in (OTHER_LINE, OTHER_CHECKED_LINE):
+                reset = self._take_other_line(text[start:end].strip(), outcome == OTHER_CHECKED_LINE)
+            elif outcome == UNCHECKED and not self._controls:
+                self._row += 1  # datagrams arrive whole, and may come from several senders
+            elif outcome in (DAMAGED, UNCHECKED):
+                self._refuse(readable=outcome == UNCHECKED)
+            if self._row > first and (reset or outcome in (DONE, FULL)):
                 yield self._block[first : self._row]
                 first = self._row
             if reset:
@@ -83,18 +99,29 @@ class Decoder:
         self._block = np.zeros(_BLOCK_ROWS, UPDATE)
         self._slots = as_slots(self._block)
 
-    def _take_other_line(self, line: bytes) -> bool:
+    def _refuse(self, readable: bool) -> None:
+        self.unreadable += 1
+        if header := self._watch.note_refused(readable):
+            self._take_other_line(header, checked=False)
+
+    def _take_other_line(self, line: bytes, checked: bool) -> bool:
         """Act on a line that is not an update. Returns whether it was a reset."""
         if line == b"#reset" and self._controls:
             self._layout, self._header = _DEFAULT_LAYOUT, b""
+            self._watch = ChecksumWatch()
             return True
         if line.startswith(b"#"):
             return False
         columns = _header_columns(line)
         if not columns or not (self._controls or tuple(columns) == UPDATE_COLUMNS[: len(columns)]):
-            self.unreadable += 1
+            self._refuse(readable=False)
             return False
         if not self._controls:
+            return False
+        if not checked and self._watch.holds_back(
+            line, columns, _header_columns(self._header.strip()) or UPDATE_COLUMNS
+        ):
+            self.unreadable += 1
             return False
         self._layout, self._header = layout_of(columns), line + b"\n"
         ignored = [name for name in columns if name and name not in UPDATE_COLUMNS]

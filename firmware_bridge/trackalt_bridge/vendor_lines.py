@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.checksum_watch import ChecksumWatch
 from trackalt_bridge.column_map import ColumnMap, Layout
 from trackalt_bridge.csv_parser import MAX_LINE_BYTES
 from trackalt_bridge.csv_reader import CHECKED_LINE, Decoder
@@ -100,7 +101,8 @@ class VendorDecoder:
     def context(self) -> bytes:
         """What a new decoder must be fed to carry on from here. It holds the vendor's header, sent or not."""
         if self._is_vendors and self._layout:
-            return self._layout.delimiter.join(self._layout.names).encode() + b"\n" + self._unfinished
+            header = self._layout.delimiter.join(self._layout.names).encode() + b"\n"
+            return header + self._watch.context + self._unfinished
         return self._ours.context + self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
@@ -116,6 +118,7 @@ class VendorDecoder:
         self._layout = self._columns.layout
         self._is_vendors: bool | None = None if self._columns.tracks else False
         self._calendar = Calendar(self._feed.date)
+        self._watch = ChecksumWatch()  # of the vendor's lines: the decoder of ours has its own
 
     def _items(self, lines: list[bytes]) -> Iterator[Updates | Reset]:
         for_ours: list[bytes] = []
@@ -130,7 +133,12 @@ class VendorDecoder:
             if for_ours:
                 yield from self._ours.feed(b"".join(for_ours))
                 for_ours.clear()
-            if header or text.lstrip().startswith("#"):
+            if checked and text and self._feed.controls:
+                self._watch.note_checked()
+            present = self.layout
+            if header and present and not checked and self._watch.holds_back(line, header.names, present.names):
+                self._unreadable += 1
+            elif header or text.lstrip().startswith("#"):
                 yield from self._converted()
                 if header and not self._feed.controls:
                     self._unreadable += not self._layout or header.names != self._layout.names
@@ -142,18 +150,24 @@ class VendorDecoder:
                         self._restart()
                         yield reset
             elif self._is_vendors:
-                if not self._take(text, checked):
-                    self._unreadable += 1
+                yield from self._vendors(text, checked)
             else:
                 yield from self._first(line, text, checked)
         if for_ours:
             yield from self._ours.feed(b"".join(for_ours))
         yield from self._converted()
 
+    def _vendors(self, text: str, checked: bool) -> Iterator[Updates | Reset]:
+        cells = self._cells(text)
+        if not self._keep(cells, checked):
+            self._unreadable += 1
+            if header := self._watch.note_refused(readable=bool(cells)):
+                yield from self._items([header])
+
     def _first(self, line: bytes, text: str, checked: bool) -> Iterator[Updates | Reset]:
         """A line before any header, and before any of the vendor's."""
         unreadable = self._unreadable
-        if self._take(text, checked) and (read := list(self._converted())):
+        if self._keep(self._cells(text), checked) and (read := list(self._converted())):
             self._is_vendors = True
             yield from read
             return
@@ -187,22 +201,28 @@ class VendorDecoder:
                 return Layout(names)
         return None
 
-    def _take(self, text: str, checked: bool) -> bool:
-        """Keep a line for conversion, if it has the vendor's number of cells."""
+    def _cells(self, text: str) -> list[str]:
+        """Those of a line, if it has the vendor's number of them."""
         if not (layout := self._layout) or not text:
-            return False
+            return []
         try:
             cells = split_cells(text, layout.delimiter)
         except csv.Error:
-            return False
+            return []
         if len(cells) != len(layout.names):
-            return False
+            return []
         if layout.delimiter != "," and not layout.decimal_comma:
             # Each line is judged alone, so that the result does not depend on how the bytes were split.
             numeric = [at for at, name in enumerate(layout.names) if name in self._mapping.numeric]
             if any(DECIMAL_COMMA.fullmatch(cells[at]) for at in numeric):
                 for at in numeric:
                     cells[at] = cells[at].replace(",", ".")
+        return cells
+
+    def _keep(self, cells: list[str], checked: bool) -> bool:
+        """Keep a line for conversion, unless it is damaged."""
+        if not cells or (self._watch.distrust and not checked):
+            return False
         self._rows.append(cells)
         self._checked.append(checked)
         return True

@@ -19,6 +19,7 @@ from trackalt_bridge.wire import WireFormat
 from trackalt_edge.engine import RUNTIME_TOLERANCE, Engine
 from trackalt_edge.model_file import load_model
 from trackalt_hardware.harness_accuracy import Scorer
+from trackalt_hardware.harness_faults import Saboteur
 from trackalt_hardware.harness_ledger import Ledger
 from trackalt_hardware.harness_link import DeviceFailed, device_on_port, device_on_pty
 from trackalt_hardware.harness_replay import Replay
@@ -43,6 +44,7 @@ def run_harness(
     answers: str | None = None,
     pace: float | None = None,
     exact: bool = False,
+    faults: bool = False,
     truth: Sequence[Path] = (),
     truth_datum: str | None = None,
     transcript: Path | None = None,
@@ -63,6 +65,9 @@ def run_harness(
         )
     feed = model.manifest.training.feed(feed)
     wire, line_feed, run_options = _line(format_name, feed, datagrams)
+    if faults and (datagrams or wire.name == ASTERIX.name):
+        raise InputError("--faults needs a serial --port, and --format csv, frames or jsonl.")
+    saboteur = Saboteur(wire) if faults else None
     scorer = Scorer(tracks_path, truth, feed, truth_datum, model.manifest.datum) if truth else None
     script = Script(Engine(model), wire, wire.decoder(line_feed), datagrams, keep=bool(truth))
     batches = script.batches(stream_tracks(tracks_path, feed=feed))
@@ -77,9 +82,12 @@ def run_harness(
     )
     with replacing(transcript) if transcript else nullcontext() as notes, device as link, link.transcribed(notes):
         replay = Replay(link, wire, model.manifest.model_id, ledger)
+        steps = itertools.chain([first], batches)
         greet_within_s = timeout_s if port else _START_TIMEOUT_S
         try:
-            stopped = _converse(replay, itertools.chain([first], batches), pace, greet_within_s, timeout_s)
+            stopped = _converse(
+                replay, map(saboteur.sabotage, steps) if saboteur else steps, pace, greet_within_s, timeout_s
+            )
         except KeyboardInterrupt:
             if not report_on_interrupt:
                 raise
@@ -91,6 +99,7 @@ def run_harness(
         model_id=model.manifest.model_id,
         format_name=wire.name,
         pace=pace,
+        faults_sent=saboteur.faults_within(ledger.sent) if saboteur else None,
         # A pseudo-terminal has no limit to reach, but at a set pace it shows what a line would need.
         capacities=_capacities(port or "", answers, settings) if port or pace else (None, None),
         accuracy=scorer.scores(script.kept, ledger.kept, wire) if scorer else None,

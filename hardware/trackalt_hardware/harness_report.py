@@ -31,6 +31,8 @@ class HarnessReport(msgspec.Struct):
     mismatched: int
     garbled: int
     unasked: int
+    faults_sent: int | None  # damaged records, with --faults
+    device_unreadable: int | None  # what the device counted during the test
     largest_difference_m: float
     latency_p50_ms: float | None
     latency_p95_ms: float | None
@@ -63,6 +65,11 @@ class HarnessReport(msgspec.Struct):
                 f"{self.updates_per_s:,.1f} updates/s at {pace}; latency {self.latency_p50_ms:.2f} ms median, "
                 f"{self.latency_p99_ms:.2f} ms p99, {self.latency_max_ms:.2f} ms at most.",
             ]
+        if self.faults_sent is not None:
+            lines.append(
+                f"{self.faults_sent:,} damaged records were sent too; "
+                f"the device counted {self.device_unreadable or 0:,} as unreadable."
+            )
         shares = (("updates", self.line_share_updates), ("answers", self.line_share_answers))
         if used := [f"{share:.1%} for {name}" for name, share in shares if share is not None]:
             lines.append(f"Share of the line used: {', '.join(used)}.")

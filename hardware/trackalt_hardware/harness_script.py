@@ -8,7 +8,9 @@ import numpy as np
 from trackalt_bridge.asterix_fields import DAY_S
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, UPDATE, Updates
 from trackalt_bridge.wire import Reset, UpdateDecoder, WireFormat
-from trackalt_edge.engine import CHUNK_UPDATES, Engine
+from trackalt_edge.engine import Engine
+
+_BATCH_UPDATES = 4096
 
 
 class Step(NamedTuple):
@@ -35,8 +37,8 @@ class Script:
     def batches(self, chunks: Iterable[Updates]) -> Iterator[list[Step]]:
         """A few thousand steps at a time, so that memory does not grow with the recording."""
         for updates in chunks:
-            for start in range(0, len(updates), CHUNK_UPDATES):
-                if steps := self._steps(updates[start : start + CHUNK_UPDATES]):
+            for start in range(0, len(updates), _BATCH_UPDATES):
+                if steps := self._steps(updates[start : start + _BATCH_UPDATES]):
                     yield steps
 
     def _steps(self, updates: Updates) -> list[Step]:

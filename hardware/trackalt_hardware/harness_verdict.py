@@ -27,6 +27,7 @@ def verdict(
     model_id: str,
     format_name: str,
     pace: float | None,
+    faults_sent: int | None,
     capacities: tuple[float | None, float | None],
     accuracy: Scores | None,
     warnings: list[str],
@@ -45,7 +46,9 @@ def verdict(
     p50_ms, p95_ms, p99_ms, max_ms = (
         (np.percentile(ledger.latencies_s, [50, 95, 99, 100]) * 1000).round(3).tolist() if timed else [None] * 4
     )
-    checks = _checks(replay, ledger, stopped)
+    checks = _checks(replay, ledger, stopped, bool(faults_sent))
+    if faults_sent is not None:
+        checks += _fault_checks(replay, ledger, stopped, faults_sent)
     failures = [check.failure for check in checks if check.failure]
     return HarnessReport(
         passed=not failures,
@@ -61,6 +64,8 @@ def verdict(
         mismatched=ledger.mismatched,
         garbled=ledger.garbled,
         unasked=ledger.unasked,
+        faults_sent=faults_sent,
+        device_unreadable=_unreadable(replay),
         largest_difference_m=ledger.largest_difference_m,
         latency_p50_ms=p50_ms,
         latency_p95_ms=p95_ms,
@@ -77,12 +82,13 @@ def verdict(
     )
 
 
-def _checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None) -> list[Check]:
+def _checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, with_faults: bool) -> list[Check]:
+    causes = _causes(replay, with_faults)
     lost, began, wrong_model = ledger.sent - ledger.answered, ledger.sent > 0, isinstance(stopped, WrongModel)
     findings = [
         ("responds", True, stopped and not wrong_model, str(stopped)),
         ("model", replay.last_status is not None, wrong_model, str(stopped)),
-        ("loss", began, lost, f"Updates with no answer: {lost:,}. The first: {ledger.first_lost()}.{_causes(replay)}"),
+        ("loss", began, lost, f"Updates with no answer: {lost:,}. The first: {ledger.first_lost()}.{causes}"),
         ("damage", began, ledger.garbled, f"Damaged records: {ledger.garbled:,}. Check the cable and the baud rate."),
         ("extras", began, ledger.unasked, f"Answers to no update that was awaiting one: {ledger.unasked:,}."),
         (
@@ -95,10 +101,30 @@ def _checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None) -> lis
     return [Check(name, ran, printable(sentence) if found else "") for name, ran, found, sentence in findings]
 
 
-def _causes(replay: Replay) -> str:
+def _fault_checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, sent: int) -> list[Check]:
+    """A device that stays out of step fails `loss`, since a whole update follows each fault."""
+    counted, finished = _unreadable(replay) or 0, not stopped
+    answered = f"Damaged records seem to get answers: {ledger.unasked:,} answers were to no whole update."
+    uncounted = f"Of {sent:,} damaged records, the device counted only {counted:,} as unreadable."
+    if not sent:
+        uncounted = "The recording is too short to hold a fault. Give one with at least 50 updates."
+    return [
+        Check("faults_refused", sent > 0, answered if sent and ledger.unasked else ""),
+        Check("faults_counted", finished, uncounted if finished and not 0 < sent <= counted else ""),
+    ]
+
+
+def _unreadable(replay: Replay) -> int | None:
+    first, last = replay.first_status, replay.last_status
+    return last.unreadable - first.unreadable if first and last else None
+
+
+def _causes(replay: Replay, with_faults: bool) -> str:
     """What the device's own counts say about a loss."""
     first, last, causes = replay.first_status, replay.last_status, ""
-    if first and last and (unreadable := last.unreadable - first.unreadable) > 0:
+    if with_faults:
+        causes += " If it passes without --faults, it does not get back in step after damage."
+    elif (unreadable := _unreadable(replay) or 0) > 0:
         causes += f" The device could not read {unreadable:,}, so its later answers may differ: check the line to it."
     if first and last and (dropped := last.dropped - first.dropped) > 0:
         causes += f" The device dropped {dropped:,}: its output is too slow for this pace."

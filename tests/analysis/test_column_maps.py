@@ -255,3 +255,11 @@ def test_files_from_two_trackers_are_not_mixed(saved, updates):
     path, earlier = saved(cat062(updates, [1, 2, 3])), Tally(sources={0xFFFE})
     with pytest.raises(InputError, match="another tracker"):
         read_tracks([path], earlier)
+
+
+def test_a_vendors_line_or_header_without_a_checksum_amid_checked_ones_is_damage(feed_of):
+    feed = feed_of('[tracks]\nheader = "time,track_id,lat_deg,lon_deg,h"\nalt_m = { column = "h", unit = "ft" }')
+    good = f"1,a,5,6,1000*{zlib.crc32(b'1,a,5,6,1000'):08x}\n"
+    header = "time,track_id,lon_deg,lat_deg,h,n\n"
+    updates, decoder = from_line(feed, good + "1,a,5,6,10\n" + header + good + header + "1,a,5,6,10,0\n" * 101)
+    assert (updates["lat_deg"].tolist(), decoder.unreadable) == ([5, 5, 6], 103)

@@ -101,7 +101,7 @@ def test_updates_read_back_exactly():
         updates[name] = random.uniform(-9, 9, 5000) * 10.0 ** random.integers(-5, 2, 5000)
     updates["time"] = abs(updates["time"])
     updates["snr_db"][::3] = np.nan
-    updates["checked"][::2] = True
+    updates["checked"][2500:] = True
     track_ids(updates)[:] = random.choice([b"1", b"=a", b' "b", ', b"#*"], 5000)
     again = joined(Decoder().feed(encode_updates(updates)), UPDATE)
     for name in UPDATE.names:

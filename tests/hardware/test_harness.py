@@ -290,3 +290,58 @@ def test_wrong_usage_is_refused_before_anything_is_written(model_path, recording
     done = trackalt("harness", model_path, recording, *options, cwd=recording.parent)
     assert (done.returncode, list(recording.parent.iterdir())) == (2, [recording])
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("format_name", ["csv", "frames", "jsonl"])
+def test_a_real_run_skips_and_counts_every_fault(model_path, recording, trackalt, format_name):
+    result = trackalt("harness", model_path, recording, "--faults", "--format", format_name, "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["identical"], report["faults_sent"]) == (0, UPDATES, UPDATES // 5)
+    assert report["device_unreadable"] >= report["faults_sent"]
+
+
+def hearing_lines(change):
+    unfinished = b""
+
+    def hear(data):
+        nonlocal unfinished
+        *lines, unfinished = (unfinished + data).split(b"\n")
+        return b"".join(change(line) + b"\n" for line in lines)
+
+    return hear
+
+
+def is_sound(line):
+    return line.startswith((b"#reset", b"time")) or line[-9:] == b"*%08x" % zlib.crc32(line[:-9])
+
+
+def trusting(line):
+    body = line.partition(b"*")[0]
+    return b"%s*%08x" % (body, zlib.crc32(body)) if line else line
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        (trusting, "faults_refused"),
+        (lambda line: line if is_sound(line) else b"", "faults_counted"),
+    ],
+    ids=["answers damage", "hides damage"],
+)
+def test_a_device_that_mishandles_damage_fails_only_with_faults(model_path, recording, change, check):
+    with simulated_device(model_path, hear=hearing_lines(change)) as port:
+        assert run_harness(model_path, recording, port).passed
+        assert check in failed(run_harness(model_path, recording, port, timeout_s=2, faults=True))
+
+
+def test_a_device_that_stays_out_of_step_after_damage_fails(model_path, recording):
+    soundness = [True]
+
+    def slow_to_recover(line):
+        soundness.append(not line or is_sound(line))
+        return line if soundness[-2] else b"?"
+
+    with simulated_device(model_path, hear=hearing_lines(slow_to_recover)) as port:
+        report = run_harness(model_path, recording, port, timeout_s=1, faults=True)
+    assert "loss" in failed(report)
+    assert "back in step" in report.summary()

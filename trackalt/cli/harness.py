@@ -45,6 +45,7 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     help="line (as fast as answers return), recorded, or a multiple of that such as 10.",
 )
 @click.option("--exact", is_flag=True, help="Allow nothing for another runtime's rounding.")
+@click.option("--faults", is_flag=True, help="Also send damaged records, which the device must skip and count.")
 @click.option(
     "--timeout",
     "timeout_s",
@@ -68,6 +69,7 @@ def harness(
     format_name: str,
     pace: float | None,
     exact: bool,
+    faults: bool,
     timeout_s: float,
     truth: tuple[Path, ...],
     truth_datum: str | None,
@@ -101,6 +103,7 @@ def harness(
         answers=answers,
         pace=pace,
         exact=exact,
+        faults=faults,
         truth=truth,
         truth_datum=truth_datum,
         transcript=transcript,
