@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: bench demo test test-device lint
+.PHONY: bench demo soak test test-device lint
 
 demo: $(INSTALLED)
 	$(BIN)/trackalt demo -o demo
@@ -13,6 +13,10 @@ test: lint
 # Rewrites the tables in docs/performance.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# 20 million updates and every fault. `make test` has a short version. Options go in ARGS, as in ARGS="--seed 2".
+soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
