@@ -44,7 +44,8 @@ def measure_drift(line: Line, traffic: Updates, model: SiteModel, count: int) ->
         updates["plot_time"] = updates["time"] = lap["time"][0] + _SCAN_S * (
             part * len(updates) + np.arange(len(updates))
         )
-        line.kept = kept = []
+        kept: list[bytes] = []
+        line.kept = kept
         line.send(CSV.encode_updates(updates), len(updates))
         line.catch_up()
         if part in (parts // 10, parts - 1):
