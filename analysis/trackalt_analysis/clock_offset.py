@@ -15,7 +15,7 @@ CLEAR_GAIN = 1.1
 LEAST_FIT = 30.0
 SEARCH_STEPS_S = (2.0, 0.25, 0.05)
 # Time zones, and a wrong date on either side of midnight.
-ZONE_SHIFTS_S = 1800.0 * np.arange(-52, 53)
+ZONE_SHIFTS_S = np.arange(-52, 53, dtype=np.float64) * 1800
 
 
 class Fit:
