@@ -1,6 +1,7 @@
 """Commands that use a port."""
 
 import gc
+import os
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def run(
     Runs until the input ends, Ctrl-C or SIGTERM. Lines that start with # report its status.
     """
     gc.disable()  # starting makes many objects and little garbage; `serve` turns it on again
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
     from contextlib import closing, nullcontext
 
     from trackalt_bridge.ports import LineSettings, open_ports
