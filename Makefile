@@ -1,10 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+INSTALLED_FOR_DEMO := .venv/installed-train
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: bench demo soak test test-device lint
+.PHONY: bench constraints demo soak test test-device lint
 
-demo: $(INSTALLED)
+demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/trackalt demo -o demo
 
 test: lint
@@ -24,10 +26,24 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED_FOR_DEMO): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[train,dev,bench]"
+	$(INSTALL) ".[train]"
 	touch $@
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) ".[train,dev,bench]"
+	touch $(INSTALLED_FOR_DEMO) $@
+
+# Pins the versions now in .venv. uv keeps those that it finds in its output file, and adds what other systems need.
+constraints:
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/pip install --quiet uv
+	$(BIN)/pip list --format=freeze --exclude-editable > .venv-uv/pins.txt
+	.venv-uv/bin/uv pip compile pyproject.toml --extra train --extra dev --extra bench --universal --python-version 3.11 \
+		--quiet --no-annotate --custom-compile-command "make constraints" --output-file .venv-uv/pins.txt
+	cp .venv-uv/pins.txt constraints.txt
 
 # tflite-runtime needs Python 3.11, and crashes beside TensorFlow. With this environment, `make test` covers it too.
 .venv-tflite/installed: pyproject.toml
