@@ -5,13 +5,12 @@ import logging
 import os
 import select
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
-
-import serial
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.holders import holders_of
@@ -21,7 +20,6 @@ log = logging.getLogger("trackalt")
 
 STANDARD_STREAM = "-"
 
-_PARITIES = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
 _MISSING = "there is no such port. Check the cable, and list the ports with `python -m serial.tools.list_ports`"
 _IN_USE = "another program has it open. Find it with `fuser -v`, and stop it"
 _CURES = {
@@ -81,7 +79,7 @@ class SerialPort:
 
     def __init__(self, name: str, baud: int, settings: LineSettings, lasting: bool = False, wait: bool = False) -> None:
         if os.name != "posix":
-            raise InputError("Serial ports need Linux. On this system, use `trackalt correct` on a recording.")
+            raise InputError("Serial ports need Linux. Here, use `trackalt correct` on a recording.")
         self.name, self._baud, self._settings, self._lasting = name, baud, settings, lasting
         self.gone, self.problem = True, ""
         self._descriptor = -1
@@ -103,6 +101,9 @@ class SerialPort:
         import fcntl
         import termios
 
+        import serial
+
+        parities = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
         name, settings, device = self.name, self._settings, Path(os.path.realpath(self.name))
         # A closed pseudo-terminal's number goes to the next one made, which may be somebody's login.
         link = _link_identity(name) if device.parent == Path("/dev/pts") else None
@@ -110,7 +111,7 @@ class SerialPort:
             raise InputError(f"Cannot open {name}: it still links to the pseudo-terminal that was closed.")
         try:
             self._serial = serial.Serial(
-                name, self._baud, parity=_PARITIES[settings.parity], stopbits=settings.stop_bits, exclusive=True
+                name, self._baud, parity=parities[settings.parity], stopbits=settings.stop_bits, exclusive=True
             )
         except OSError as error:
             other = f"it is not a working serial port ({error}). Name one, or give `-` and redirect a file or pipe"
@@ -224,6 +225,16 @@ def _ready(descriptor: int, event: int) -> bool:
     return bool(poller.poll(0))
 
 
+def has_ports() -> bool:
+    """Ports are waited for with `poll`, which Windows lacks, and which macOS does not offer for devices."""
+    return sys.platform == "linux" and hasattr(select, "poll")
+
+
+def require_ports() -> None:
+    if not has_ports():
+        raise InputError("Ports and pseudo-terminals need Linux. Here, use `trackalt correct` on a recording.")
+
+
 def require_compatible(in_name: str, out_name: str, settings: LineSettings, shared: bool) -> None:
     """Refuse a pair of ports that cannot work together. `shared` says that they are one device."""
     if is_udp(in_name) and is_udp(out_name):
@@ -241,6 +252,7 @@ def open_ports(
     in_name: str, out_name: str, settings: LineSettings, lasting: bool = False, wait: bool = False
 ) -> Iterator[tuple[Port, Port]]:
     """The port to read and the port to write, which are one object if both names lead to the same device."""
+    require_ports()
     out_baud = settings.out_baud or settings.baud
     shared = STANDARD_STREAM not in (in_name, out_name) and Path(in_name).resolve() == Path(out_name).resolve()
     require_compatible(in_name, out_name, settings, shared)

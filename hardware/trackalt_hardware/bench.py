@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackalt_bridge.formats import CSV
+from trackalt_bridge.ports import require_ports
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Updates, track_ids
 from trackalt_edge.model_file import load_model
 from trackalt_hardware.bench_driver import Driver, run_command
@@ -72,6 +73,7 @@ class BoardSpeed(NamedTuple):
 
 def measure_board(model: Path, updates_per_run: int) -> BoardSpeed:
     """Copies share their errors, so most answers are `outside`. They take the filter and both networks all the same."""
+    require_ports()
     lone = min(LONE_UPDATES, updates_per_run)
     stream = many_tracks(load_model(model).test_updates, LIVE_TRACKS, RUNS * (updates_per_run + lone))
     with closing(Driver(run_command(model, CSV), CSV)) as driver:

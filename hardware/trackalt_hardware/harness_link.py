@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, Port, open_ports
+from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, Port, open_ports, require_ports
 from trackalt_bridge.udp import NotSent, is_udp
 
 _READ_BYTES = 2**16
@@ -119,8 +119,7 @@ def device_on_port(name: str, answers: str | None, settings: LineSettings, termi
 @contextmanager
 def device_on_pty(model_path: Path, options: list[str], terminator: bytes) -> Iterator[Link]:
     """A `trackalt run` in a process of its own, which is stopped at the end of the block."""
-    if os.name != "posix":
-        raise InputError("The harness needs Linux. On this system, use `trackalt correct` on a recording.")
+    require_ports()
     import tty
 
     ours, theirs = os.openpty()

@@ -19,6 +19,7 @@ HOURS = 3.0
 def demo(folder: Path) -> None:
     """Simulate a site, train, convert, stream over a serial line, and report."""
     from trackalt_analysis.simulator import simulate_site
+    from trackalt_bridge.ports import has_ports
     from trackalt_hardware.harness import run_harness
 
     site, run, model = folder / "site", folder / "run", folder / "demo.trackalt"
@@ -29,14 +30,14 @@ def demo(folder: Path) -> None:
     log.info("3/5 Converting.")
     log.info(api.convert(run, model).describe())
     log.info("4/5 Streaming the next day to `trackalt run` over a pseudo-terminal.")
-    streamed = run_harness(model, site / "test-tracks.csv.gz")
-    log.info(streamed.summary())
+    streamed = run_harness(model, site / "test-tracks.csv.gz") if has_ports() else None
+    log.info(streamed.summary() if streamed else "Skipped: this step needs Linux.")
     log.info("5/5 Scoring that day.")
     evaluation = api.evaluate(model, [site / "test-tracks.csv.gz"], [site / "test-truth.csv.gz"])
     click.echo(f"\nAltitude error on simulated flights that the model never trained on:\n\n{evaluation.table()}\n")
     for name, path in (("simulated site", site), ("training run", run), ("model", model)):
         click.echo(f"{name:<16}{path}")
-    if not streamed.passed:
+    if streamed and not streamed.passed:
         raise SystemExit(1)
 
 
