@@ -44,17 +44,31 @@ def _requirements(coral: bool) -> list[str]:
     return [*required, *_CORAL_REQUIREMENTS] if coral else required
 
 
-def _download(requirements: list[str], python: str, folder: Path) -> None:
+def _host_pins() -> list[str]:
+    """This machine's versions of the device's libraries, with which the model's self-test was answered."""
+    names = (re.split(r"[^\w.-]", requirement)[0] for requirement in _requirements(coral=False))
+    return [f"{name}=={importlib.metadata.version(name)}" for name in names]
+
+
+def _download(python: str, coral: bool, folder: Path) -> None:
     log.info("Downloading the device's libraries for Python %s, once.", python)
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-input"]
     command += ["--dest", str(folder), "--only-binary=:all:", "--implementation=cp", f"--python-version={python}"]
-    command += [f"--platform={platform}" for platform in _PLATFORMS]
-    pip = subprocess.run([*command, *requirements], capture_output=True, text=True, errors="replace")
-    if pip.returncode:
-        raise InputError(
-            f"pip could not download the device's libraries for Python {python}. This machine needs pip and, once, "
-            f"a package index, or wheels in a folder named by PIP_FIND_LINKS. pip said:\n{pip.stderr.strip()}"
-        )
+    command += [*(f"--platform={platform}" for platform in _PLATFORMS), *_requirements(coral)]
+    host = _host_pins()
+    # NumPy gives way first: a Coral needs an old one, and it is the first to drop an old Python.
+    but_numpy = [pin for pin in host if not pin.startswith("numpy==")]
+    for pins in [but_numpy, []] if coral else [host, but_numpy, []]:
+        pip = subprocess.run([*command, *pins], capture_output=True, text=True, errors="replace")
+        if not pip.returncode:
+            if pins != host:
+                loose = ", ".join(pin for pin in host if pin not in pins)
+                log.warning("The device cannot have all of this machine's %s, and gets the newest that fit.", loose)
+            return
+    raise InputError(
+        f"pip could not download the device's libraries for Python {python}. This machine needs pip and, once, "
+        f"a package index, or wheels in a folder named by PIP_FIND_LINKS. pip said:\n{pip.stderr.strip()}"
+    )
 
 
 def _wheel_files(wheel: Path) -> Iterator[tuple[str, bytes]]:
@@ -92,12 +106,12 @@ def _gzipped_tar_part(files: Iterable[tuple[str, bytes]], stream: BinaryIO, last
 
 
 def _dependencies(python: str, coral: bool) -> Path:
-    requirements = _requirements(coral)
-    key = hashlib.sha256(repr((requirements, importlib.metadata.version("trackalt"))).encode()).hexdigest()[:12]
+    wanted = _requirements(coral), _host_pins(), importlib.metadata.version("trackalt")
+    key = hashlib.sha256(repr(wanted).encode()).hexdigest()[:12]
     path = _cache_folder() / f"python{python}-{key}" / "dependencies.gz"
     if not path.exists():
         with tempfile.TemporaryDirectory() as folder:
-            _download(requirements, python, Path(folder))
+            _download(python, coral, Path(folder))
             files = (file for wheel in sorted(Path(folder).glob("*.whl")) for file in _wheel_files(wheel))
             with replacing(path) as stream:
                 _gzipped_tar_part(files, stream, last=False)

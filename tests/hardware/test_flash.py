@@ -43,7 +43,8 @@ TRIXIE = {
 def local_wheels(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheels")
     names = [re.match(r"[\w-]+", each)[0] for each in importlib.metadata.requires("trackalt") if "extra" not in each]
-    for name, version in [*((name, "99") for name in names), ("numpy", "1.26"), ("tflite-runtime", "2.14")]:
+    installed = [(name, importlib.metadata.version(name)) for name in names]
+    for name, version in [*installed, ("numpy", "1.26.4"), ("tflite-runtime", "2.14")]:
         name, tag = name.replace("-", "_"), "py3-none-manylinux_2_34_aarch64"
         with zipfile.ZipFile(folder / f"{name}-{version}-{tag}.whl", "w") as wheel:
             info = f"{name}-{version}.dist-info"
@@ -293,7 +294,7 @@ def test_coral_brings_its_driver_and_runtime_and_goes_again(target, coral_model,
     assert files["trackalt/libedgetpu.deb"] == deb.read_bytes()
     assert b"libedgetpu.deb" in files["trackalt/SHA256SUMS"]
     assert json.loads(files["trackalt/settings.json"])["arguments"][-2:] == ["--device", "coral"]
-    assert (runtime(files)["numpy_stand_in.py"], runtime(files)["tflite_runtime_stand_in.py"]) == (b"1.26", b"2.14")
+    assert (runtime(files)["numpy_stand_in.py"], runtime(files)["tflite_runtime_stand_in.py"]) == (b"1.26.4", b"2.14")
     flash(coral_model, card, PINS)
     assert "trackalt/libedgetpu.deb" not in contents(card)
 
