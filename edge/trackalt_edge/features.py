@@ -1,6 +1,7 @@
 """What the two networks see. Distances are in units of the physics stage's sigma, and no feature is unbounded."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from trackalt_edge.site_model import DRIFT_TIMES, MODES
 from trackalt_edge.surface import WARP
 
 DRIFT_MEMORY = (0.25, 0.08, 0.025)  # per measurement
-_LOWEST_INPUT, _HIGHEST_INPUT = np.float32(-1), np.float32(127 / 128)
+_INPUT_LIMITS: Any = (np.float32(-1), np.float32(127 / 128))
 
 
 @compiled
@@ -126,7 +127,7 @@ def describe_window(site: Record, track: Record, dt_s: float, climb_mps: float, 
 def scaled(network_input: Record, features: Record) -> float:
     """One input of a network, within the range that int8 holds at 1/128 a step."""
     value = (features[np.uint32(network_input.feature)] - network_input.centre) * network_input.gain
-    return clipped(value, _LOWEST_INPUT, _HIGHEST_INPUT)
+    return clipped(value, _INPUT_LIMITS[0], _INPUT_LIMITS[1])
 
 
 @entry_point

@@ -121,7 +121,12 @@ def measure_plot(
     live.set_effect(site, calibration, shifts, track, index, sight.range_m, slope)
     if site.self_calibrates:
         live.glance(calibration, radar.usual_surprise, sigmas)
-    if site.self_calibrates and track.measurements >= SETTLED_MEASUREMENTS:
+    if track.measurements > 0 and index != track.filter_radar:
+        track.two_radars_time = track.time
+    track.filter_radar = index
+    # A track that one radar sees alone is no evidence: its plots would only be measured against themselves.
+    checked = track.time - track.two_radars_time <= NEW_TRACK_AFTER_S
+    if site.self_calibrates and track.measurements >= SETTLED_MEASUREMENTS and checked:
         live.age(calibration, shifts, state.clock.elapsed_s)
         live.watch(calibration, index, radar.usual_surprise, sigmas)
         live.watch_for_leap(calibration, index, track.bucket, sigmas, innovation_m / sight.range_m)

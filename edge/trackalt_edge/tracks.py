@@ -33,6 +33,8 @@ TRACK = np.dtype(
         # The physics stage.
         ("measurements", "i8"),
         ("filter_time", "f8"),
+        ("filter_radar", "i8"),
+        ("two_radars_time", "f8"),  # when a plot last came from another radar than the one before
         ("correction_m", "f8"),  # lately; the track surface is looked up at the altitude so corrected
         ("modes", MODE, (MODES,)),
         ("alt_per_shift", "f4", (SHIFTS,)),
@@ -143,6 +145,6 @@ def add(table: Record, tracks: Record, track_id: Record, on_trial: bool, elapsed
     track.next_in_bucket, table.buckets[track.bucket] = table.buckets[track.bucket], slot
     track.on_trial = on_trial
     track.updates = track.network_steps = track.measurements = 0
-    track.plot_time = track.unfit_time = -np.inf
+    track.plot_time = track.unfit_time = track.two_radars_time = -np.inf
     _link_as_latest(tracks, slot)
     return slot

@@ -94,3 +94,11 @@ def test_a_radar_that_moved_before_the_start_is_absorbed_too(watched, late_rmse_
     answers, healths = watched(traffic((3, 0, 0.1)).updates)
     assert late_rmse_ratio(answers) < 1.15
     assert healths[-1].drifted_radars == ["3"]
+
+
+def test_a_track_that_one_radar_sees_alone_moves_no_calibration(model, updates):
+    engine, alone = Engine(model), updates[updates["radar_id"] == updates["radar_id"][-1]]
+    alone["plot_alt_m"] += 3 * (alone["time"] % 200)
+    engine.answer(alone)
+    assert not any(engine.health().radar_shift_deg.values())
+    assert not engine.health().warnings
