@@ -14,9 +14,9 @@ import msgspec
 from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.site import Logged, Point, batched_points
 from trackalt_analysis.tally import Tally
-from trackalt_bridge.column_map import FOOT_M, KNOT_MPS
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.units import FOOT_M, KNOT_MPS
 
 # A day's trace of one aircraft takes a few megabytes.
 MAX_BYTES = 1 << 28

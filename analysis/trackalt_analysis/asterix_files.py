@@ -20,6 +20,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.recording_file import MAGIC as RECORDING_MAGIC
 from trackalt_bridge.records import Updates
+from trackalt_bridge.units import DAY_S
 
 if TYPE_CHECKING:
     from trackalt_bridge.asterix_blocks import Reports
@@ -186,7 +187,6 @@ class _Reading:
         return kept
 
     def _date_by_arrival(self, updates: Updates, arrival: NDArray[np.float64]) -> None:
-        from trackalt_bridge.asterix_fields import DAY_S
 
         midnight = DAY_S * np.round((arrival - updates["time"]) / DAY_S)
         updates["time"] += midnight

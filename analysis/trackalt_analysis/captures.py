@@ -200,10 +200,3 @@ def datagram_batches(path: Path, skipped: Counter[str]) -> Iterator[tuple[bytes,
         raise InputError(
             f"{path} has link type {unknown_link}, which cannot be read. Capture on an Ethernet interface."
         )
-
-
-def udp_payloads(path: Path) -> Iterator[tuple[float, bytes]]:
-    """Each whole datagram's arrival, as Unix time, and its payload."""
-    for data, datagrams in datagram_batches(path, Counter()):
-        for start, end, time in datagrams.tolist():
-            yield time, data[start:end]

@@ -7,8 +7,8 @@ from trackalt_analysis.clock_offset import MAX_OFFSET_S, hours_ahead
 from trackalt_analysis.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats, Updates
+from trackalt_bridge.units import FOOT_M
 
-METRES_PER_FOOT = 0.3048
 # Farther apart than this, two recordings are not of one radar network.
 ELSEWHERE_M = 700_000.0
 
@@ -20,7 +20,7 @@ def refuse_other_units(alt_m: Floats, true_alt_m: Floats) -> None:
     if not len(alt_m):
         return
     for name, metres, feet in (("truth", alt_m, true_alt_m), ("tracks", true_alt_m, alt_m)):
-        if np.median(np.abs(metres - METRES_PER_FOOT * feet)) < 0.05 * np.median(np.abs(metres - feet)):
+        if np.median(np.abs(metres - FOOT_M * feet)) < 0.05 * np.median(np.abs(metres - feet)):
             raise InputError(
                 f"the altitudes in the {name} are 3.3 times the others, so they look like feet. "
                 "Give metres, or state the unit with --columns."

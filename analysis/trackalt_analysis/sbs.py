@@ -14,10 +14,11 @@ from pathlib import Path
 from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.site import Logged, Point, batched_points
 from trackalt_analysis.tally import Tally
-from trackalt_bridge.column_map import FOOT_M, KNOT_MPS, utc_offset_s
+from trackalt_bridge.column_map import utc_offset_s
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.spellings import Clock, split_cells
+from trackalt_bridge.units import FOOT_M, KNOT_MPS
 
 MAX_LINE_CHARS = 4096
 _ADDRESS, _DATE, _TIME, _LOGGED_DATE, _LOGGED_TIME, _FEET, _KNOTS, _LAT, _LON = 4, 6, 7, 8, 9, 11, 12, 14, 15

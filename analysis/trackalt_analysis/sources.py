@@ -20,9 +20,9 @@ from trackalt_analysis.tally import Tally
 from trackalt_bridge.column_map import OURS, Kind
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.mapping import DAY_S
 from trackalt_bridge.recording_file import is_recording, sniff_wire_format
 from trackalt_bridge.records import Updates
+from trackalt_bridge.units import DAY_S
 
 HEAD_BYTES = 1 << 14
 TITLES: dict[Kind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}

@@ -6,10 +6,10 @@ from random import Random
 import numpy as np
 
 from benchmarks.soak.line import Line
-from trackalt_bridge.asterix_fields import DAY_S
 from trackalt_bridge.formats import CSV
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Updates, track_ids
+from trackalt_bridge.units import DAY_S
 from trackalt_edge.tracks import MAX_TRACKS
 from trackalt_hardware.line_faults import Fault, damaged
 

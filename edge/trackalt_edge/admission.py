@@ -11,12 +11,12 @@ import numpy as np
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.names import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
+from trackalt_bridge.units import DAY_S
 from trackalt_edge import tracks as table_of
 from trackalt_edge.geometry import Place, dot, length, moved
 from trackalt_edge.tracks import NO_TRACK
 
 AGREEING_UPDATES = 3
-DAY_S = 86_400.0
 # Nothing that a radar tracks as an aircraft goes beyond these.
 MAX_SPEED_MPS = 2_000.0
 MAX_SNR_DB = 150.0

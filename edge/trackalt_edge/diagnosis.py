@@ -55,7 +55,6 @@ class Diagnosis:
         if self._serial:
             otherwise = " If those are right, check --columns." if is_text else ""
             return f"They look like noise: check --baud, then --parity, --stop-bits and the wiring.{otherwise}"
-        return "They look like noise: check --baud, then --parity, --stop-bits and the wiring."
         return "They look like no format of ours: check the sender."
 
     def _is_idle(self, sample: bytes, is_text: bool, likely: str) -> bool:

@@ -9,15 +9,15 @@ from trackalt_bridge import asterix_items as items
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.names import MAX_ALT_M, MIN_ALT_M
 from trackalt_bridge.records import Floats, Record
+from trackalt_bridge.units import DAY_S, FOOT_M
 
-DAY_S = 86_400.0
 # What the lowest bit of each item is worth.
 TIME_STEP_S = 1 / 128
 POSITION_STEP_DEG = 180 / 2**25
 VELOCITY_STEP_MPS = 0.25
-ALTITUDE_STEP_M = 6.25 * 0.3048
+ALTITUDE_STEP_M = 6.25 * FOOT_M
 CLIMB_STEP_MPS = ALTITUDE_STEP_M / 60
-PLOT_HEIGHT_STEP_M = 25 * 0.3048
+PLOT_HEIGHT_STEP_M = 25 * FOOT_M
 AGE_STEP_S = 0.25
 _ADSB_STEP_DEG, _ADSB_COARSE_STEP_DEG = 180 / 2**30, 180 / 2**23
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import Record
 
-TRACKS, ADSB = 62, 21
+TRACKS = 62
 # What one Ethernet frame carries. It limits the wait for a record that damaged bytes only seem to begin.
 MAX_RECORD_BYTES = 1472
 

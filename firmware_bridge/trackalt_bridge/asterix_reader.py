@@ -8,10 +8,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from trackalt_bridge.asterix_blocks import Reports, Scanner
-from trackalt_bridge.asterix_fields import DAY_S, add_days
+from trackalt_bridge.asterix_fields import add_days
 from trackalt_bridge.asterix_items import TRACKS
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Updates
+from trackalt_bridge.units import DAY_S
 from trackalt_bridge.wire import Reset
 
 log = logging.getLogger("trackalt")

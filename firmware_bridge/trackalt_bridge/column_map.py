@@ -14,6 +14,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import DATUMS
 from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE_COLUMNS
 from trackalt_bridge.spellings import DELIMITERS, plain_name, split_names
+from trackalt_bridge.units import FOOT_M, KNOT_MPS
 
 Kind: TypeAlias = Literal["tracks", "truth", "radars"]
 
@@ -29,8 +30,6 @@ MAPPABLE: dict[Kind, tuple[str, ...]] = {
     "radars": RADAR_COLUMNS,
 }
 
-FOOT_M = 0.3048
-KNOT_MPS = 1852 / 3600
 # By the ending of our column's name: what one of each unit is in ours.
 UNITS = {
     "m": {"m": 1.0, "km": 1000.0, "cm": 0.01, "mm": 0.001, "ft": FOOT_M, "fl": 100 * FOOT_M},

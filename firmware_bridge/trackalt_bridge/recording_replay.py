@@ -10,7 +10,6 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from trackalt_bridge.asterix_blocks import Scanner
-from trackalt_bridge.asterix_fields import DAY_S
 from trackalt_bridge.asterix_items import TRACKS
 from trackalt_bridge.asterix_reader import OTHER_TRACKERS, STEADY_RECORDS
 from trackalt_bridge.column_map import Layout
@@ -19,6 +18,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.formats import FORMATS
 from trackalt_bridge.recording_file import Entry, Kind, RecordingReader, sniff_wire_format
 from trackalt_bridge.records import Updates
+from trackalt_bridge.units import DAY_S
 from trackalt_bridge.wire import Reset, UpdateDecoder, skipped_by
 
 log = logging.getLogger("trackalt")

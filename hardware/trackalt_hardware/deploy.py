@@ -145,7 +145,7 @@ class Device:
 
 def _pack(files: dict[str, Path], stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
-        sums, entry = sums_of(files), tarfile.TarInfo(SUMS)
+        sums, entry = sums_of({name: sha256_of(path) for name, path in files.items()}), tarfile.TarInfo(SUMS)
         entry.size = len(sums)
         archive.addfile(entry, io.BytesIO(sums))
         for name, path in files.items():

@@ -114,8 +114,8 @@ def _payload(model: Path, settings: RunSettings, python: str) -> list[tuple[str,
         (payload.DRIVER, driver, "the Coral's driver"),
         (payload.AGENT, agent_archive(), "the installer"),
     ]
-    sums = "".join(f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content, _ in files if content)
-    files.append((payload.SUMS, sums.encode(), "checked before installing"))
+    sums = payload.sums_of({name: hashlib.sha256(content).hexdigest() for name, content, _ in files if content})
+    files.append((payload.SUMS, sums, "checked before installing"))
     return [(f"{boot_hook.PAYLOAD}/{name}", content, purpose) for name, content, purpose in files]
 
 

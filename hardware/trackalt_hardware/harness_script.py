@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackalt_bridge.asterix_fields import DAY_S
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, UPDATE, Updates
+from trackalt_bridge.units import DAY_S
 from trackalt_bridge.wire import Reset, UpdateDecoder, WireFormat
 from trackalt_edge.engine import Engine
 

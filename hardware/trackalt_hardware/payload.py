@@ -16,6 +16,6 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def sums_of(files: dict[str, Path]) -> bytes:
+def sums_of(digests: dict[str, str]) -> bytes:
     """In the form that `sha256sum --check` reads."""
-    return "".join(f"{sha256_of(path)}  {name}\n" for name, path in sorted(files.items())).encode()
+    return "".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items())).encode()

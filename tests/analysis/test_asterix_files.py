@@ -6,6 +6,7 @@ import struct
 import subprocess
 import sys
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_analysis.asterix_files import asterix_format, asterix_kind, asterix_truth, asterix_updates
-from trackalt_analysis.captures import CUT, udp_payloads
+from trackalt_analysis.captures import CUT, datagram_batches
 from trackalt_analysis.packets import LOST_FRAGMENTS
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.asterix_writer import encode_updates
@@ -132,7 +133,9 @@ def test_every_container_gives_the_updates_across_midnight(saved, form, pack, ca
     ids=["nanoseconds", "big-endian", "vlan", "cooked", "cooked2", "loopback", "raw-ip"],
 )
 def test_payloads_are_found_behind_every_link_layer(saved, data):
-    assert list(udp_payloads(saved(data))) == list(zip(SENT["time"] + 0.25, BLOCKS, strict=True))
+    batches = datagram_batches(saved(data), Counter())
+    payloads = [(time, buffer[start:end]) for buffer, datagrams in batches for start, end, time in datagrams.tolist()]
+    assert payloads == list(zip(SENT["time"] + 0.25, BLOCKS, strict=True))
 
 
 def fragments(wrap):
