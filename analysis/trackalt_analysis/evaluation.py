@@ -28,6 +28,9 @@ class Evaluation:
     matching: Matching
     scores: Scores
     warnings: list[str]
+    tracks: Sequence[Path]
+    truth: Sequence[Path]
+    overlaps_training: bool
 
     def table(self) -> str:
         """Before and after, for people."""
@@ -59,8 +62,10 @@ def evaluate(
     warnings, training = engine.health().warnings, model.manifest.training
     if doubt:
         warnings.append(doubt)
-    if updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1]:
+    overlaps = bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
+    if overlaps:
         warnings.append("This recording overlaps the model's training data in time, so the figures may flatter it.")
     for warning in warnings:
         log.warning(warning)
-    return Evaluation(model, updates, answers, matching, score(updates, answers, matching.true_alt_m), warnings)
+    scores = score(updates, answers, matching.true_alt_m)
+    return Evaluation(model, updates, answers, matching, scores, warnings, tracks, truth, overlaps)

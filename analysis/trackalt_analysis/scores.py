@@ -51,8 +51,8 @@ def score(updates: Updates, answers: Answers, true_alt_m: Floats) -> Scores:
         corrected_rmse_m=rms(after_m),
         tracker_bias_m=float(before_m.mean()),
         corrected_bias_m=float(after_m.mean()),
-        tracker_p95_m=_p95(before_m),
-        corrected_p95_m=_p95(after_m),
+        tracker_p95_m=percentile_m(before_m, 0.95),
+        corrected_p95_m=percentile_m(after_m, 0.95),
         tracks_worse=float(worse.mean()),
         coverage95=float(np.mean(np.abs(after_m) <= bound_m)),
         mean_bound95_m=float(bound_m.mean()),
@@ -93,8 +93,9 @@ def rmse_gain_interval(
     return float(low), float(high)
 
 
-def _p95(errors: Floats) -> float:
-    rank = int(0.95 * len(errors))
+def percentile_m(errors: Floats, share: float) -> float:
+    """The size of error that this share of them does not exceed."""
+    rank = int(share * len(errors))
     return float(np.partition(np.abs(errors), rank)[rank])
 
 

@@ -18,11 +18,12 @@ HOURS = 3.0
 @click.option("-o", "--output", "folder", type=PATH, default="demo", metavar="DIR", help="The folder to write.")
 def demo(folder: Path) -> None:
     """Simulate a site, train, convert, stream over a serial line, and report."""
+    from trackalt_analysis.report import write_report
     from trackalt_analysis.simulator import simulate_site
     from trackalt_bridge.ports import has_ports
     from trackalt_hardware.harness import run_harness
 
-    site, run, model = folder / "site", folder / "run", folder / "demo.trackalt"
+    site, run, model, report = folder / "site", folder / "run", folder / "demo.trackalt", folder / "report.html"
     log.info("1/5 Simulating a site with four radars.")
     simulate_site(site, 0, HOURS)
     log.info("2/5 Training on the first day.")
@@ -34,8 +35,9 @@ def demo(folder: Path) -> None:
     log.info(streamed.summary() if streamed else "Skipped: this step needs Linux.")
     log.info("5/5 Scoring that day.")
     evaluation = api.evaluate(model, [site / "test-tracks.csv.gz"], [site / "test-truth.csv.gz"])
+    write_report(evaluation, report, simulated=True)
     click.echo(f"\nAltitude error on simulated flights that the model never trained on:\n\n{evaluation.table()}\n")
-    for name, path in (("simulated site", site), ("training run", run), ("model", model)):
+    for name, path in (("simulated site", site), ("training run", run), ("model", model), ("report", report)):
         click.echo(f"{name:<16}{path}")
     if streamed and not streamed.passed:
         raise SystemExit(1)

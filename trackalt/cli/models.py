@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import logging
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,6 +12,8 @@ import click
 from trackalt import api
 from trackalt.cli.options import PATH, feed_options, json_option, refuse_to_overwrite, truth_datum_option, truth_option
 from trackalt_bridge.feed import Feed
+
+log = logging.getLogger("trackalt")
 
 
 @click.command()
@@ -80,13 +83,32 @@ def correct(model: Path, tracks: Path, output: Path | None, feed: Feed) -> None:
 @truth_datum_option
 @feed_options
 @json_option
+@click.option("--report", type=PATH, metavar="FILE.html", help="Also write a report: one page that opens offline.")
 def evaluate(
-    model: Path, tracks: tuple[Path, ...], truth: tuple[Path, ...], feed: Feed, truth_datum: str | None, as_json: bool
+    model: Path,
+    tracks: tuple[Path, ...],
+    truth: tuple[Path, ...],
+    feed: Feed,
+    truth_datum: str | None,
+    as_json: bool,
+    report: Path | None,
 ) -> None:
     """Score MODEL on TRACKS against a truth log."""
+    if report:
+        from trackalt_analysis.report import write_report
+        from trackalt_analysis.sources import files_of
+        from trackalt_bridge.atomic import require_writable
+
+        columns = click.get_current_context().params["columns"]
+        recordings = (path for path, _ in files_of([*tracks, *truth]))
+        refuse_to_overwrite(report, model, *recordings, *filter(None, [columns]))
+        require_writable(report)
     evaluation = api.evaluate(model, tracks, truth, feed, truth_datum)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
     click.echo(json.dumps(figures) if as_json else evaluation.table())
+    if report:
+        write_report(evaluation, report)
+        log.info("Wrote %s.", report)
 
 
 COMMANDS = [train, convert, correct, evaluate]

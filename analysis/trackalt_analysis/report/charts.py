@@ -1,0 +1,150 @@
+"""The report's pictures. Each is small enough to read on a phone, and holds no text from the recording."""
+
+import base64
+import io
+from collections.abc import Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from trackalt_analysis.report.samples import Samples, is_within_bound
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, WINDOW_UPDATES, Floats
+from trackalt_edge.manifest import RadarBias
+
+# Told apart with any colour vision.
+TRACKER, CORRECTED, TRUTH = "#d55e00", "#0072b2", "#111111"
+BINS = 12
+MAP_CELLS = 40
+# Lines and clouds of more points than this are drawn as pixels, which keeps the file small.
+DENSE_POINTS = 1500
+
+
+def _figure(height_in: float = 2.9, width_in: float = 4.4) -> Figure:
+    return Figure((width_in, height_in), layout="constrained")
+
+
+def _plain(axes: Axes, x_label: str, y_label: str) -> Axes:
+    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(color="#e6e6e6")
+    return axes
+
+
+def _legend_above(figure: Figure, columns: int) -> None:
+    handles = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=columns, frameon=False, columnspacing=1, handlelength=1.2)
+
+
+def data_uri(figure: Figure) -> str:
+    """The picture as SVG, the same for the same data."""
+    buffer = io.BytesIO()
+    with mpl.rc_context({"svg.hashsalt": "trackalt"}):
+        figure.savefig(buffer, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _binned_means(by: Floats, *columns: Floats) -> list[Floats]:
+    """The means of `by` and of each column, in bins of about equal counts."""
+    edges = np.quantile(by, np.linspace(0, 1, BINS + 1)[1:-1])
+    member = np.unique(np.searchsorted(edges, by), return_inverse=True)[1]
+    return [np.bincount(member, column) / np.bincount(member) for column in (by, *columns)]
+
+
+def error_by(samples: Samples, field: str, label: str) -> Figure | None:
+    """None if the recording lacks what it takes."""
+    known = np.isfinite(samples[field])
+    if not known.any():
+        return None
+    by, before_m2, after_m2 = _binned_means(
+        samples[field][known], samples["before_m"][known] ** 2, samples["after_m"][known] ** 2
+    )
+    figure = _figure()
+    axes = _plain(figure.subplots(), label, "RMSE (m)")
+    axes.plot(by, np.sqrt(before_m2), "s-", color=TRACKER, label="tracker", markersize=4)
+    axes.plot(by, np.sqrt(after_m2), "o-", color=CORRECTED, label="corrected", markersize=4)
+    axes.set_ylim(0, 1.08 * np.sqrt(max(before_m2.max(), after_m2.max(), 1.0)))
+    _legend_above(figure, 2)
+    return figure
+
+
+def error_maps(samples: Samples, radars: Sequence[RadarBias], places_km: Floats) -> list[Figure]:
+    """Before and after, on one colour scale."""
+    east_km, north_km = samples["east_km"], samples["north_km"]
+    half_km = 0.52 * max(np.ptp(east_km), np.ptp(north_km), 0.1)
+    edges_km = [
+        (each.min() + each.max()) / 2 + np.linspace(-half_km, half_km, MAP_CELLS + 1) for each in (east_km, north_km)
+    ]
+    counts, *squares_m2 = (
+        np.histogram2d(east_km, north_km, edges_km, weights=weights)[0].T
+        for weights in (None, samples["before_m"] ** 2, samples["after_m"] ** 2)
+    )
+    cells_m = np.sqrt(np.array(squares_m2) / np.where(counts > 0, counts, np.nan))
+    top_m = max(np.nanquantile(cells_m, 0.97), 1.0)
+    figures = []
+    for own_m in cells_m:
+        figures.append(figure := _figure(3.7))
+        axes = _plain(figure.subplots(), "east (km)", "north (km)")
+        mesh = axes.pcolormesh(*edges_km, own_m, cmap="YlOrRd", vmin=0, vmax=top_m, rasterized=True)
+        axes.set(aspect="equal", facecolor="#eef1f4")
+        axes.plot(*places_km.T, "^", color=TRUTH, markeredgecolor="white", markersize=8)
+        for radar, place_km in zip(radars, places_km, strict=True):
+            axes.annotate(radar.radar_id, place_km, (5, 3), textcoords="offset points", fontweight="bold")
+        figure.colorbar(mesh, label="RMSE (m)", extend="max", shrink=0.8)
+    return figures
+
+
+def flight_chart(samples: Samples, width_in: float = 4.4) -> Figure:
+    """Altitude against time, and under it the same less the truth, where a climb would hide the error."""
+    gaps = np.flatnonzero(np.diff(samples["time"]) > NEW_TRACK_AFTER_S) + 1
+    time, true_m, before_m, after_m, bound_m = (
+        np.insert(samples[name], gaps, np.nan) for name in ("time", "true_alt_m", "before_m", "after_m", "bound95_m")
+    )
+    minutes, dense = (time - time[0]) / 60, len(samples) > DENSE_POINTS
+    figure = _figure(4.2, width_in)
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=[3, 2])
+    _plain(upper, "", "altitude (m)").ticklabel_format(axis="y", useOffset=False)
+    _plain(lower, "time (min)", "above truth (m)")
+    for axes, base_m in ((upper, true_m), (lower, 0 * true_m)):
+        corrected_m = base_m - after_m
+        lines = [
+            ("tracker", TRACKER, base_m - before_m),
+            ("corrected", CORRECTED, corrected_m),
+            ("truth", TRUTH, base_m),
+        ]
+        for label, colour, alt_m in lines:
+            marker = "." if len(samples) < BINS else ""
+            axes.plot(minutes, alt_m, color=colour, label=label, linewidth=1.1, marker=marker, rasterized=dense)
+        band = axes.fill_between(minutes, corrected_m - bound_m, corrected_m + bound_m, label="95% bound")
+        band.set(color=CORRECTED, alpha=0.18, linewidth=0, rasterized=dense)
+    figure.align_ylabels()
+    _legend_above(figure, 4)
+    return figure
+
+
+def coverage_chart(samples: Samples) -> Figure:
+    bound_m, held = _binned_means(samples["bound95_m"], is_within_bound(samples).astype(float))
+    figure = _figure()
+    axes = _plain(figure.subplots(), "95% bound (m)", "updates within it")
+    axes.plot(bound_m, held, "o-", color=CORRECTED, label="measured", markersize=4)
+    axes.axhline(0.95, color=TRUTH, linestyle="--", linewidth=1, label="promised")
+    axes.set_ylim(min(0.8, held.min() - 0.02), 1.005)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    _legend_above(figure, 2)
+    return figure
+
+
+def window_chart(samples: Samples) -> Figure:
+    guess_m, real_m = samples["window_error_m"], samples["real_window_m"]
+    top_m = max(1.05 * np.quantile(np.maximum(guess_m, real_m), 0.995), 1.0)
+    figure = _figure(3.7)
+    axes = _plain(figure.subplots(), "SVM's estimate (m)", f"real mean of {WINDOW_UPDATES} updates (m)")
+    cloud = axes.hist2d(guess_m, real_m, 60, [(0, top_m)] * 2, cmin=1, cmap="Blues", norm=LogNorm(0.3), rasterized=True)
+    figure.colorbar(cloud[-1], label="updates", shrink=0.8, format="%g")
+    axes.axline((0, 0), slope=1, color=TRUTH, linestyle="--", linewidth=1, label="perfect")
+    axes.plot(*_binned_means(guess_m, real_m), "o-", color=TRACKER, label="mean", markersize=4)
+    _legend_above(figure, 2)
+    return figure

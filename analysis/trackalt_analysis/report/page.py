@@ -1,0 +1,72 @@
+"""Fill the report's template, and write it."""
+
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from trackalt_analysis.evaluation import Evaluation
+from trackalt_analysis.report import charts, comparison
+from trackalt_analysis.report.samples import radar_places_km, samples_of
+from trackalt_analysis.report.verdict import verdict_of
+from trackalt_analysis.scores import RESAMPLES
+from trackalt_bridge.atomic import replacing
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.records import WINDOW_UPDATES
+
+# Each is a field of the samples, its name, and its axis.
+BREAKDOWNS = (
+    ("range_km", "range", "slant range (km)"),
+    ("elevation_deg", "elevation", "elevation (°)"),
+    ("aspect_deg", "aspect angle", "aspect (°): 0 is the nose, 180 the tail"),
+    ("snr_db", "SNR", "SNR (dB)"),
+)
+
+
+def _number(value: float | None, style: str = ",.1f") -> str:
+    return "–" if value is None else format(value, style).replace("-", "−")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("trackalt_analysis.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": _number,
+        "data_uri": charts.data_uri,
+        "utc": lambda time: f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}",
+    }
+    return environment.get_template("page.html")
+
+
+def write_report(evaluation: Evaluation, path: Path, simulated: bool = False) -> None:
+    """Write the page. With `simulated`, it says that the flights were not real."""
+    samples, model = samples_of(evaluation), evaluation.model
+    if not len(samples):
+        raise InputError("No matched update has an altitude, so there is nothing to report. Check the alt_m column.")
+    compared = comparison.compare(samples)
+    page = _template().render(
+        evaluation=evaluation,
+        manifest=model.manifest,
+        simulated=simulated,
+        verdict=verdict_of(evaluation, compared),
+        compared=compared,
+        stages=comparison.stage_gains(evaluation, samples),
+        flights=[(each, charts.flight_chart(each.samples)) for each in comparison.telling_flights(evaluation, samples)],
+        maps=charts.error_maps(samples, model.manifest.training.radars, radar_places_km(model.site_model.radars)),
+        breakdowns=[(name, charts.error_by(samples, field, label)) for field, name, label in BREAKDOWNS],
+        by_radar=comparison.by_radar(samples),
+        by_status=comparison.by_status(samples),
+        coverage_chart=charts.coverage_chart(samples),
+        window_chart=charts.window_chart(samples),
+        resamples=RESAMPLES,
+        window_updates=WINDOW_UPDATES,
+        release=version("trackalt"),
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))  # a file's name need not be UTF-8

@@ -1,0 +1,83 @@
+"""The matched updates of an evaluation, each with its errors and how its radar saw it."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_analysis.evaluation import Evaluation
+from trackalt_analysis.runs import track_numbers
+from trackalt_analysis.scores import window_mean
+from trackalt_bridge.jit import entry_point
+from trackalt_bridge.records import Floats, Record
+from trackalt_edge import geometry, physics
+
+SAMPLE = np.dtype(
+    [
+        *((name, "i8") for name in ("row", "flight", "status")),
+        *((name, "f8") for name in ("time", "true_alt_m", "radar_id", "snr_db", "bound95_m")),
+        *((name, "f8") for name in ("before_m", "after_m")),  # true minus reported altitude
+        *((name, "f8") for name in ("real_window_m", "window_error_m")),
+        *((name, "f8") for name in ("east_km", "north_km")),  # of the first radar, so that no meridian cuts the map
+        *((name, "f8") for name in ("range_km", "elevation_deg", "aspect_deg")),
+    ],
+    align=True,
+)
+Samples: TypeAlias = NDArray[np.void]
+
+# A target slower than this has no heading to speak of.
+LEAST_SPEED_MPS = 1.0
+
+
+@entry_point
+def _fill_geometry(sites: Record, radars: Record, updates: Record, samples: Record) -> None:
+    """As seen by the radar of the latest plot, or else by the nearest."""
+    for row in range(len(samples)):
+        sample = samples[row]
+        update = updates[sample.row]
+        place = geometry.place_at(update.lat_deg, update.lon_deg)
+        sight = geometry.sight_from(radars[0], place, sample.true_alt_m)
+        sample.east_km, sample.north_km = sight.east_m / 1000, sight.north_m / 1000
+        own = physics.radar_of(sites[0], radars, update.radar_id)
+        for radar in range(1, len(radars)):
+            other = geometry.sight_from(radars[radar], place, sample.true_alt_m)
+            if radar == own or (own == physics.NO_RADAR and other.range_m < sight.range_m):
+                sight = other
+        sample.range_km = sight.range_m / 1000
+        sample.elevation_deg = math.degrees(math.asin(geometry.clipped(sight.sin_elevation, -1.0, 1.0)))
+        sample.aspect_deg = math.nan
+        if geometry.length(update.v_east_mps, update.v_north_mps) >= LEAST_SPEED_MPS:
+            cosine = geometry.cos_aspect(sight, update.v_east_mps, update.v_north_mps)
+            sample.aspect_deg = math.degrees(math.acos(geometry.clipped(cosine, -1.0, 1.0)))
+
+
+def samples_of(evaluation: Evaluation) -> Samples:
+    """The same updates as `score` counts, with empty answers taken the same way."""
+    updates, answers, matching = evaluation.updates, evaluation.answers, evaluation.matching
+    before_m = matching.true_alt_m - updates["alt_m"]
+    rows = np.flatnonzero(np.isfinite(before_m))
+    samples = np.zeros(len(rows), SAMPLE)
+    samples["row"], samples["flight"], samples["status"] = rows, matching.flight[rows], answers["status"][rows]
+    samples["true_alt_m"], samples["before_m"] = matching.true_alt_m[rows], before_m[rows]
+    samples["after_m"] = before_m[rows] - np.nan_to_num(answers["correction_m"][rows])
+    for name in ("time", "radar_id", "snr_db"):
+        samples[name] = updates[name][rows]
+    for name in ("bound95_m", "window_error_m"):
+        samples[name] = np.nan_to_num(answers[name][rows])
+    samples["real_window_m"] = window_mean(np.abs(samples["before_m"]), track_numbers(updates[rows]))
+    site_model = evaluation.model.site_model
+    _fill_geometry(site_model.site, site_model.radars, updates, samples)
+    return samples
+
+
+def radar_places_km(radars: NDArray[np.void]) -> Floats:
+    """Each radar's east and north, on the samples' map."""
+    first = radars[0]
+    return np.asarray(
+        (radars["position_m"] - first["position_m"]) @ np.transpose([first["east"], first["north"]]) / 1e3
+    )
+
+
+def is_within_bound(samples: Samples) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(samples["after_m"]) <= samples["bound95_m"])
