@@ -142,7 +142,9 @@ def window_chart(samples: Samples) -> Figure:
     top_m = max(1.05 * np.quantile(np.maximum(guess_m, real_m), 0.995), 1.0)
     figure = _figure(3.7)
     axes = _plain(figure.subplots(), "SVM's estimate (m)", f"real mean of {WINDOW_UPDATES} updates (m)")
-    cloud = axes.hist2d(guess_m, real_m, 60, [(0, top_m)] * 2, cmin=1, cmap="Blues", norm=LogNorm(0.3), rasterized=True)
+    cloud = axes.hist2d(
+        guess_m, real_m, bins=60, range=[(0, top_m)] * 2, cmin=1, cmap="Blues", norm=LogNorm(0.3), rasterized=True
+    )
     figure.colorbar(cloud[-1], label="updates", shrink=0.8, format="%g")
     axes.axline((0, 0), slope=1, color=TRUTH, linestyle="--", linewidth=1, label="perfect")
     axes.plot(*_binned_means(guess_m, real_m), "o-", color=TRACKER, label="mean", markersize=4)

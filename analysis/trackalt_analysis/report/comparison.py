@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betaincinv
 
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.samples import Samples, is_within_bound
@@ -106,9 +107,6 @@ class _Resampler:
     def rms(self, values: Floats) -> Estimate:
         return self._estimate(rms(values), np.sqrt(self._means(values**2)))
 
-    def share_of_flights(self, chosen: Floats) -> Estimate:
-        return self._estimate(chosen.mean(), self._times_drawn @ chosen / len(chosen))
-
     def percentile(self, errors_m: Floats, share: float) -> Estimate:
         edges_m = np.unique(np.quantile(np.abs(errors_m), EDGE_QUANTILES, method="higher"))
         counts = np.zeros((len(self.sizes), len(edges_m)))
@@ -120,6 +118,13 @@ class _Resampler:
 def _gain_m(before_m: Floats, after_m: Floats, flight: Ints) -> Estimate:
     interval_m = rmse_gain_interval(before_m, after_m, flight)
     return Estimate(rms(before_m) - rms(after_m), interval_m if np.isfinite(interval_m).all() else None)
+
+
+def _share(count: int, flights: int) -> Estimate:
+    """With the Clopper-Pearson interval, since resampling would call a count of none certain."""
+    low = betaincinv(count, flights - count + 1, 0.025) if count else 0.0
+    high = betaincinv(count + 1, flights - count, 0.975) if count < flights else 1.0
+    return Estimate(count / flights, (float(low), float(high)) if flights > 1 else None)
 
 
 def compare(samples: Samples) -> Comparison:
@@ -136,7 +141,7 @@ def compare(samples: Samples) -> Comparison:
         len(worse),
         measures,
         _gain_m(before_m, after_m, samples["flight"]),
-        flights.share_of_flights(worse.astype(float)),
+        _share(int(worse.sum()), len(worse)),
         flights.mean(is_within_bound(samples).astype(float)),
     )
 
@@ -190,11 +195,17 @@ def telling_flights(evaluation: Evaluation, samples: Samples) -> list[Flight]:
     before_m, after_m = (np.sqrt(np.bincount(flight, samples[name] ** 2) / sizes) for name in ("before_m", "after_m"))
     ranked = np.lexsort((-after_m, before_m - after_m))
     picks = {
-        "Typical: the median gain": ranked[len(ranked) // 2],
-        "Best: the largest gain": ranked[-1],
-        "Worst: the smallest gain": ranked[0],
-        "Worst: the most error left": after_m.argmax(),
+        "typical (median gain)": ranked[len(ranked) // 2],
+        "best (most gain)": ranked[-1],
+        "worst (least gain)": ranked[0],
+        "most error left": after_m.argmax(),
     }
+    if np.array_equal(before_m, after_m):
+        picks = {
+            "typical (median error)": picks["typical (median gain)"],
+            "least error": ranked[-1],
+            "most error": ranked[0],
+        }
     names: dict[int, list[str]] = {}
     for name, pick in picks.items():
         names.setdefault(int(pick), []).append(name)
@@ -202,6 +213,6 @@ def telling_flights(evaluation: Evaluation, samples: Samples) -> list[Flight]:
     for pick, own_names in names.items():
         own = samples[flight == pick]
         ids = [each.decode(errors="replace") for each in np.unique(track_ids(evaluation.updates)[own["row"]])]
-        name = "; ".join(own_names) if len(ranked) > 1 else "The only flight"
+        name = ", and ".join(own_names).capitalize() if len(ranked) > 1 else "The only flight"
         flights.append(Flight(ids, own, Group.of(name, own)))
     return flights
