@@ -1,1 +1,21 @@
-"""Learn a multiradar tracker's altitude error, and correct it."""
+"""Learn a multiradar tracker's altitude error, and correct it. See docs/python.md."""
+
+from typing import TYPE_CHECKING, Any
+
+from trackalt.api import convert, evaluate, load, train
+from trackalt_bridge.errors import InputError
+
+if TYPE_CHECKING:
+    from trackalt_analysis.corrector import Answer, Corrector, Update
+
+__all__ = ["Answer", "Corrector", "InputError", "Update", "convert", "evaluate", "load", "train"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The types bring in NumPy and Numba, so they are imported when first named."""
+        if name not in __all__:
+            raise AttributeError(f"module 'trackalt' has no attribute {name!r}")
+        from trackalt_analysis import corrector
+
+        return getattr(corrector, name)

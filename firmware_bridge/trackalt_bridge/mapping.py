@@ -64,7 +64,7 @@ class Mapping:
 
     def updates(self, cells: Cells) -> Updates:
         updates = self.filled(UPDATE, cells)
-        ids, indices = self.labels("track_id", cells, _track_id)
+        ids, indices = self.labels("track_id", cells, encoded_track_id)
         track_ids(updates)[:] = np.array(ids, f"S{TRACK_ID_BYTES}")[indices]
         if "speed_mps" in self.mapped:
             speed_mps, heading_rad = self._numbers("speed_mps", cells), np.radians(self._numbers("heading_deg", cells))
@@ -86,7 +86,7 @@ class Mapping:
             if name not in self.mapped and self._names.get(name, "") not in cells:
                 records[name] = np.nan
             elif name == "radar_id":
-                numbers, indices = self.labels(name, cells, lambda id: math.nan if id in ABSENT else radar_number(id))
+                numbers, indices = self.labels(name, cells, radar_id)
                 records[name] = np.array(numbers)[indices]
             else:
                 records[name] = self._times(name, cells) if name.endswith("time") else self._numbers(name, cells)
@@ -171,7 +171,11 @@ def place_faults(records: Records) -> Faults:
     return [("no valid position", ~((np.abs(lat_deg) <= 90) & (lon_deg >= -180) & (lon_deg <= 360)))]
 
 
-def _track_id(text: str) -> bytes:
+def radar_id(text: str) -> float:
+    return math.nan if text in ABSENT else radar_number(text)
+
+
+def encoded_track_id(text: str) -> bytes:
     if len(encoded := text.encode()) > TRACK_ID_BYTES:
         raise ValueError(f"An id can have at most {TRACK_ID_BYTES} bytes. Shorten it.")
     return encoded
