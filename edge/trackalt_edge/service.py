@@ -23,6 +23,7 @@ from trackalt_edge.engine import Engine
 from trackalt_edge.interpreters import CPU, Runtime
 from trackalt_edge.log_limit import LogLimit
 from trackalt_edge.model_file import load_model
+from trackalt_edge.monitor import Monitor, Snapshot
 from trackalt_edge.saved_calibration import SavedCalibration
 from trackalt_edge.stopping import StopRequest
 from trackalt_edge.watchdog import report_alive
@@ -72,14 +73,16 @@ class Service:
         self._reopened = self._dropped_before = 0
         self._last_read = b""
         self._ended = False
+        self._monitor: Monitor | None = None
         self._diagnosis = Diagnosis(source.name, wire, isinstance(source, SerialPort), source.datagrams)
         self._warm_up()
         # A replay announces itself with a reset. Where there is none, only its pace gives it away.
         live_only = not source.patient and (source.datagrams or not wire.reset)
         self._saved = SavedCalibration(state_folder, self._engine, live_only) if state_folder else None
 
-    def serve(self, stop: StopRequest) -> None:
+    def serve(self, stop: StopRequest, monitor: Monitor | None = None) -> None:
         """Answer until the input ends, the output's pipe is closed, or `stop` is made."""
+        self._monitor = monitor
         log.info("Model %s is answering %s on %s.", self._manifest.model_id, self._source.name, self._sink.name)
         gc.freeze()  # so that no collection ever pauses an answer to look through the libraries
         gc.enable()
@@ -142,7 +145,8 @@ class Service:
             self._send_status()
 
     def _next_due(self) -> float:
-        return min(self._status_due, self._reopen_due) if self._source.gone or self._sink.gone else self._status_due
+        due = min(self._status_due, self._monitor.due) if self._monitor else self._status_due
+        return min(due, self._reopen_due) if self._source.gone or self._sink.gone else due
 
     def _keep_house(self) -> bool:
         """Returns whether a port has come back."""
@@ -160,7 +164,23 @@ class Service:
             self._send_status(on_the_line=not self._ended and self._outbox.queued <= MAX_QUEUED_ANSWERS + 1)
         if self._saved:
             self._saved.save_if_due()
+        if self._monitor:
+            self._monitor.show(self._snapshot())
         return bool(back)
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(
+            title=f"Model {self._manifest.model_id}: {self._source.name} to {self._sink.name}",
+            clock_s=time.monotonic(),
+            updates=self._updates,
+            unreadable=self._decoder.unreadable,
+            dropped=self._outbox.dropped,
+            queued=self._outbox.unsent_answers(),
+            reopened=self._reopened,
+            lost_datagrams=self._source.lost_datagrams() if isinstance(self._source, UdpPort) else None,
+            unrecorded_bytes=self._recorder.unrecorded_bytes if self._recorder else None,
+            **msgspec.structs.asdict(msgspec.structs.replace(self._engine.health(), warnings=self._warnings)),
+        )
 
     def _end_cut_record(self) -> None:
         """Half a record must not be answered, nor joined to what follows, here or in the recording."""
@@ -195,8 +215,11 @@ class Service:
                     self._saved.note_reset()
                 self._send_status()
             else:
-                self._outbox.send(self._wire.encode_answers(self._engine.answer(event)), len(event))
+                answers = self._engine.answer(event)
+                self._outbox.send(self._wire.encode_answers(answers), len(event))
                 self._updates += len(event)
+                if self._monitor:
+                    self._monitor.note(answers)
 
     def _log_new(self, warnings: list[str]) -> None:
         for warning in warnings:

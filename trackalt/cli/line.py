@@ -27,6 +27,7 @@ from trackalt_bridge.feed import Feed
     "--state", "state_folder", type=PATH, metavar="DIR", help="Save the live calibration here, and resume it."
 )
 @click.option("--wait", is_flag=True, help="Wait for a serial port that cannot be opened at the start.")
+@click.option("--monitor", is_flag=True, help="Show a live view on standard error.")
 @click.option("--device", type=click.Choice(["cpu", "coral"]), default="cpu", help="What runs the networks.")
 @click.option(
     "--interpreter", type=click.Choice(["litert", "tflite"]), help="By default litert, or tflite for a Coral."
@@ -41,6 +42,7 @@ def run(
     record_mb: int,
     state_folder: Path | None,
     wait: bool,
+    monitor: bool,
     device: str,
     interpreter: str | None,
     **settings: Any,
@@ -55,10 +57,12 @@ def run(
 
     from trackalt_bridge.ports import LineSettings, open_ports
     from trackalt_bridge.recorder import FolderRecorder
+    from trackalt_edge.monitor import Monitor, can_show
     from trackalt_edge.stopping import StopRequest
 
     ports = open_ports(in_name, out_name, LineSettings(**settings), lasting=True, wait=wait)
     with StopRequest() as stop, ports as (source, sink):
+        monitor = monitor and can_show(sink)
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.formats import FORMATS
         from trackalt_edge.interpreters import Runtime
@@ -67,7 +71,9 @@ def run(
         runtime = Runtime(interpreter, coral=device == "coral")
         recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
         with recording or nullcontext() as recorder:
-            Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime, state_folder).serve(stop)
+            service = Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime, state_folder)
+            with closing(Monitor("trackalt_analysis.monitor_view")) if monitor else nullcontext() as view:
+                service.serve(stop, view)
 
 
 @click.command()
