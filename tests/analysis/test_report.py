@@ -125,6 +125,12 @@ def test_verdict_warns_of_a_bound_that_fails(evaluation, samples):
     assert verdict.tone == "open" and "too narrow" in verdict.sentences[-1]
 
 
+def test_verdict_says_when_no_update_was_corrected(evaluation):
+    untouched = dataclasses.replace(evaluation, answers=evaluation.answers.copy())
+    untouched.answers["correction_m"] = 0
+    assert verdict_of(untouched, comparison.compare(samples_of(untouched))).headline.startswith("Nothing in this")
+
+
 def test_training_data_is_called_so(model, site, tmp_path):
     page = page_of(evaluate(model, [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]), tmp_path)
     assert "<h1>On data it may have trained on" in page and "overlaps" in page

@@ -33,6 +33,9 @@ def verdict_of(evaluation: Evaluation, comparison: Comparison) -> Verdict:
     if evaluation.model.site_model.site["stage"][0] == Stage.NONE:
         stays = f"The tracker's RMSE stays at {before_m:,.1f} m. The model only estimates how large the error is."
         return Verdict("open", "This model corrects nothing.", [stays, bound])
+    if not (abs(evaluation.answers["correction_m"]) > 0).any():
+        stays = f"The tracker's RMSE stays at {before_m:,.1f} m. Check that the model is for this site and this feed."
+        return Verdict("bad", "Nothing in this recording was corrected.", [stays, bound])
 
     worse = round(comparison.flights_worse.value * flights)
     harm = f"{worse:,} of {flights:,} flight{'s' * (flights != 1)} got worse by more than a tenth."
