@@ -29,6 +29,9 @@ _python_repr: Any = types.ExternalFunction(
     "PyOS_double_to_string", types.CPointer(types.uint8)(types.float64, types.char, types.intc, types.intc, types.intp)
 )
 _python_free: Any = types.ExternalFunction("PyMem_Free", types.void(types.CPointer(types.uint8)))
+# Entry points let go of the GIL, and CPython's conversions need it: without it, 3.13 crashes.
+_take_gil: Any = types.ExternalFunction("PyGILState_Ensure", types.intc())
+_release_gil: Any = types.ExternalFunction("PyGILState_Release", types.void(types.intc))
 
 
 @intrinsic
@@ -128,7 +131,10 @@ def read_number(text: bytes, start: int, end: int) -> tuple[float, int]:
         return math.nan, at + 3 if spelt_nan else start
     value = _scaled(digits, power)
     if math.isnan(value):
-        return _python_float(text, start), at  # type: ignore[call-arg]
+        gil = _take_gil()
+        value = _python_float(text, start)  # type: ignore[call-arg]
+        _release_gil(gil)
+        return value, at
     return (-value if text[start] == MINUS else value), at
 
 
@@ -156,12 +162,14 @@ def write_shortest(out: Buffer, at: int, value: float) -> int:
     """The fewest digits that read back as `value`."""
     size = abs(value)
     if not 1 <= size < _EXACT_INTEGERS:
+        gil = _take_gil()
         text = _python_repr(value, _REPR_STYLE, 0, 0, 0)
         length = 0
         while text[length]:
             length += 1
             at = put(out, at, text[length - 1])
         _python_free(text)
+        _release_gil(gil)
         return at
     if value < 0:
         at = put(out, at, MINUS)
