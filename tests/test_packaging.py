@@ -112,3 +112,17 @@ def test_a_system_error_names_the_file_in_words(trackalt, tracks):
     result = trackalt("simulate", "-o", tracks / "site", "--hours", 0.1)
     assert result.returncode == 2
     assert result.stderr.endswith(f"trackalt: {tracks / 'site'}: Not a directory.\n")
+
+
+def test_compiled_code_holds_the_gil_when_it_calls_cpython():
+    # Python 3.13 crashes where it does not. Earlier ones notice only with the debugging allocator.
+    code = """
+import numpy as np
+from trackalt_bridge.csv_writer import encode_updates
+from trackalt_bridge.records import UPDATE
+updates = np.zeros(1, UPDATE)
+updates["track_id"][0, 0], updates["v_up_mps"] = ord("7"), 0.25
+print(encode_updates(updates))
+"""
+    result = python(code, env=os.environ | {"PYTHONMALLOC": "debug"})
+    assert ",0.25," in result.stdout, result.stderr
