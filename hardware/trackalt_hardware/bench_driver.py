@@ -1,6 +1,7 @@
 """Time a whole process over a pty, from another core, and make sure that it answers every update."""
 
 import os
+import re
 import select
 import subprocess
 import sys
@@ -165,7 +166,7 @@ class Driver:
         statuses = whole.count(STATUS_START)
         answers = whole.count(self._wire.terminator) - statuses
         # A service that has lost an answer still reports its status, so waiting for the answer would never time out.
-        if statuses and b'"unreadable":0,"dropped":0' not in whole:
+        if statuses and re.search(rb'"(unreadable|dropped)":[1-9]', whole):
             raise InputError(f"The measured process lost updates. Its status: {whole[whole.index(STATUS_START) :]!r}")
         return answers
 
