@@ -38,7 +38,7 @@ def entry_point(function: Function) -> Function:
     """For a function that Python calls. Its machine code is cached on disk."""
     # Numba notices a change to the function's own file only. Its cache files are named after the function, so a
     # name that depends on all the code it may call keeps stale machine code from being loaded.
-    function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[0]):08x}"
+    function.__qualname__ += f"_{_fingerprint(function.__module__.partition('.')[0]):08x}"
     dispatcher: Any = numba.njit(function, nogil=True, **_OPTIONS)
     dispatcher._cache = _LeanCache(function)  # what `cache=True` does, with our own class
     return cast(Function, dispatcher)
@@ -51,8 +51,8 @@ def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def _fingerprint(package: str) -> int:
-    """A checksum of the package's compiled code and record layouts, and of those in the packages that they import."""
-    paths = sorted(Path(inspect.getfile(importlib.import_module(package))).parent.glob("*.py"))
-    code = b"".join(source for path in paths if re.search(rb"jit import|dtype\(", source := path.read_bytes()))
-    imported = {name.decode() for name in re.findall(rb"from (trackalt_\w+)", code)} - {package}
+    """A checksum of all the package's source, and of that of our packages that it imports."""
+    paths = sorted(Path(inspect.getfile(importlib.import_module(package))).parent.rglob("*.py"))
+    code = b"".join(path.read_bytes() for path in paths)
+    imported = {name.decode() for name in re.findall(rb"(?m)^ *(?:from|import) (trackalt_\w+)", code)} - {package}
     return zlib.crc32(code, sum(map(_fingerprint, imported)) & 0xFFFFFFFF)

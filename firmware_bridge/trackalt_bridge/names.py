@@ -27,7 +27,7 @@ def radar_number(text: str) -> float:
     return name_number(name, 0, len(name))
 
 
-# The line parser compiles this very function. The words "jit import" put this file in the fingerprint of its cache.
+# The line parser compiles this very function.
 def name_number(text: bytes, start: int, end: int) -> float:
     """The 32-bit FNV-1a hash of `text[start:end]`, moved into the names' range. Models store it: never change it."""
     state = 0x811C9DC5
