@@ -38,11 +38,15 @@ def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> N
 )
 @click.option("--seed", default=0, type=click.IntRange(min=0), help="The same seed gives the same files.")
 @click.option("--hours", default=6.0, type=click.FloatRange(0, 240, min_open=True), help="Hours of traffic.")
-def simulate(output: Path, seed: int, hours: float) -> None:
+@click.option(
+    "--mishaps", is_flag=True, help="Also write the test day with each mishap: a dive, feet, a front and more."
+)
+def simulate(output: Path, seed: int, hours: float, mishaps: bool) -> None:
     """Make up a site: radars, tracks and a truth log."""
     from trackalt_analysis.simulator import simulate_site
+    from trackalt_analysis.simulator.mishaps import MISHAPS
 
-    paths = simulate_site(output, seed, hours)
+    paths = simulate_site(output, seed, hours, MISHAPS if mishaps else ())
     for path in paths:
         click.echo(path)
     tracks, truth, radars = (

@@ -2,12 +2,15 @@
 
 import gzip
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from trackalt_analysis.simulator.mishaps import MISHAPS
 from trackalt_analysis.simulator.recording import Simulation, simulate
 from trackalt_analysis.simulator.scenario import Scenario
 from trackalt_bridge.atomic import replacing
@@ -18,6 +21,7 @@ def write_site(simulation: Simulation, folder: Path, prefix: str) -> list[Path]:
     """Write the tracks, the truth log, the exact altitudes and the radars, and return their paths in that order."""
     updates, points, radars = simulation.updates, simulation.truth.points, simulation.radars
     ids = pa.array(track_ids(updates).tolist(), pa.string())
+    true_alt_m = pa.array(simulation.true_alt_m, from_pandas=True)  # so that NaN is written as empty
     tables = {
         f"{prefix}-tracks.csv.gz": {name: ids if name == "track_id" else updates[name] for name in UPDATE_COLUMNS},
         f"{prefix}-truth.csv.gz": {
@@ -25,14 +29,19 @@ def write_site(simulation: Simulation, folder: Path, prefix: str) -> list[Path]:
             "aircraft_id": np.array(simulation.truth.aircraft_ids, str)[points["aircraft"]],
             **{name: points[name] for name in ("lat_deg", "lon_deg", "alt_m")},
         },
-        f"{prefix}-answers.csv.gz": {"time": updates["time"], "track_id": ids, "true_alt_m": simulation.true_alt_m},
+        f"{prefix}-answers.csv.gz": {"time": updates["time"], "track_id": ids, "true_alt_m": true_alt_m},
         "radars.csv": {name: radars[name] for name in ("radar_id", "lat_deg", "lon_deg", "alt_m")},
     }
     return [_write(pa.table(columns), folder / name) for name, columns in tables.items()]
 
 
-def simulate_site(folder: Path, seed: int = 0, hours: float = Scenario.hours) -> list[Path]:
-    """Write `train`, and two parts a third as long from later days: `test`, and `odd`, of unusual flights only."""
+def simulate_site(
+    folder: Path, seed: int = 0, hours: float = Scenario.hours, mishaps: Iterable[str] = ()
+) -> list[Path]:
+    """Write `train`, and two parts a third as long from later days: `test`, and `odd`, of unusual flights only.
+
+    Each of the `mishaps` is one more part: `test` with that mishap, with exact altitudes only where it touches.
+    """
     train = Scenario(seed=seed, hours=hours)
     days = math.ceil(hours / 24)
     parts = {
@@ -41,6 +50,11 @@ def simulate_site(folder: Path, seed: int = 0, hours: float = Scenario.hours) ->
         "odd": Scenario(seed=seed, day=2 * days, hours=hours / 3, unusual_share=1.0),
     }
     paths = [path for prefix, part in parts.items() for path in write_site(simulate(part), folder, prefix)]
+    for name in mishaps:
+        simulation, touched = MISHAPS[name](parts["test"])
+        paths += write_site(
+            replace(simulation, true_alt_m=np.where(touched, simulation.true_alt_m, np.nan)), folder, name
+        )
     return list(dict.fromkeys(paths))
 
 

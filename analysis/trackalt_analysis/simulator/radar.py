@@ -41,6 +41,8 @@ PLOT = np.dtype(
         ("alt_sigma_m", "f8"),  # the noise that the radar knows of: no bias, no reflection
         ("snr_db", "f8"),
         ("true_alt_m", "f8"),
+        ("age_s", "f8"),  # of the flight
+        ("swapped_m", "f8"),  # how much of the true altitude is due to a swap
     ]
 )
 
@@ -52,11 +54,13 @@ HIGHEST_ELEVATION_RAD = np.radians(35.0)
 DETECTION_SNR_DB = 10.0
 SATURATION_SNR_DB = 60.0
 MONOPULSE_SLOPE = 1.6
-JITTER_RAD = np.radians(0.025)  # the angle noise that no SNR removes
+JITTER_RAD = np.radians(0.07)  # the angle noise that no SNR removes: a twenty-fifth of a beamwidth
 RANGE_SIGMA_M = 40.0
 MISSED_SHARE = 0.04
 OUTLIER_SHARE = 0.004
 OUTLIER_SIGMAS = 8.0
+# A radar's rays cross much of the site, so their refraction changes sooner, and more slowly, than the air above it.
+FRONT_MPS, FRONT_PASSES_S = 100.0, 2400.0
 
 
 def build_radars(scenario: Scenario) -> Radars:
@@ -91,7 +95,13 @@ def observe(flights: list[Flight], radars: Radars, scenario: Scenario) -> Plots:
 def _plots(flight: Flight, number: int, radars: Radars, scenario: Scenario, random: np.random.Generator) -> Plots:
     time_s, index = _looks(flight, radars, scenario)
     radar, count = radars[index], len(time_s)
+    if scenario.front:
+        behind_s = time_s - scenario.front.after_s - radar["place_m"].imag / FRONT_MPS
+        radar["earth_factor"] += scenario.front.earth_factor_change * np.clip(behind_s / FRONT_PASSES_S, 0, 1)
     place_m, alt_m = flight.at(time_s)
+    age_s = flight.age_s(time_s)
+    swapped_m = scenario.swap.step_m * (age_s >= scenario.swap.after_s) if scenario.swap else 0.0
+    alt_m += swapped_m
     sight_m = place_m - radar["place_m"]
     bearing_rad = np.angle(sight_m)
     range_m, elevation_rad = _ray(np.abs(sight_m), alt_m, radar)
@@ -103,7 +113,8 @@ def _plots(flight: Flight, number: int, radars: Radars, scenario: Scenario, rand
     measured_rad = elevation_rad + _systematic_error_rad(elevation_rad, bearing_rad, radar) + noise * sigma_rad
     if scenario.bias_step is not None:
         step = BiasStep(*scenario.bias_step)
-        measured_rad += np.radians(step.step_deg) * ((index + 1 == step.radar_id) & (time_s >= step.after_s))
+        step_deg = step.step_deg + step.tilt_deg * np.cos(bearing_rad)
+        measured_rad += np.radians(step_deg) * ((index + 1 == step.radar_id) & (time_s >= step.after_s))
     along_m, across_m = random.normal(0, RANGE_SIGMA_M, count), random.normal(size=count) * sigma_rad * range_m
 
     plots = np.zeros(count, PLOT)
@@ -113,11 +124,12 @@ def _plots(flight: Flight, number: int, radars: Radars, scenario: Scenario, rand
     plots["alt_m"] = _reported_alt_m(range_m, measured_rad, radar)
     plots["alt_sigma_m"] = np.hypot(sigma_rad * range_m, RANGE_SIGMA_M * np.sin(elevation_rad))
     plots["snr_db"] = np.minimum(snr_db + random.normal(0, 1, count), SATURATION_SNR_DB)
-    plots["true_alt_m"] = alt_m
+    plots["true_alt_m"], plots["age_s"], plots["swapped_m"] = alt_m, age_s, swapped_m
 
     # From a raised antenna the horizon lies a little below level.
     horizon_rad = -np.sqrt(2 * radar["alt_m"] / (radar["earth_factor"] * EARTH_RADIUS_M))
     in_view = (elevation_rad > horizon_rad) & (elevation_rad < HIGHEST_ELEVATION_RAD) & (range_m < INSTRUMENTED_RANGE_M)
+    in_view &= ~np.isin(index + 1, scenario.radars_down)
     return plots[in_view & (snr_db > DETECTION_SNR_DB) & (random.random(count) > MISSED_SHARE)]
 
 

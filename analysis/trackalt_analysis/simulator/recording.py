@@ -22,6 +22,8 @@ class Simulation:
     true_alt_m: Floats  # for each update
     flight: NDArray[np.int32]  # for each update
     unusual: NDArray[np.bool_]  # for each update
+    dived: NDArray[np.bool_]  # for each update: whether its flight takes the scenario's dive
+    age_s: Floats  # for each update: since its aircraft appeared
     truth: Truth
     radars: NDArray[np.void]  # RADAR_SITE
     elevation_bias_deg: Floats  # for each radar, before any step; positive reads high
@@ -41,6 +43,8 @@ def simulate(scenario: Scenario) -> Simulation:
         true_alt_m=plots["true_alt_m"][order].round(1),
         flight=flight,
         unusual=np.array([each.unusual for each in flights])[flight],
+        dived=np.array([each.dived for each in flights])[flight],
+        age_s=plots["age_s"][order],
         truth=log_truth(flights, scenario),
         radars=sites,
         elevation_bias_deg=np.degrees(radars["bias_rad"]),
@@ -53,7 +57,8 @@ def _updates(plots: Plots, scenario: Scenario) -> Updates:
     north = follow(time_s, starts, plots["place_m"].real, plots["place_sigma_m"], HORIZONTAL)
     east = follow(time_s, starts, plots["place_m"].imag, plots["place_sigma_m"], HORIZONTAL)
     plot_alt_m = plots["true_alt_m" if scenario.exact_tracker else "alt_m"]
-    up = follow(time_s, starts, plot_alt_m, plots["alt_sigma_m"], VERTICAL)
+    up = follow(time_s, starts, plot_alt_m - plots["swapped_m"], plots["alt_sigma_m"], VERTICAL)
+    up["position_m"] += plots["swapped_m"]
     lat_deg, lon_deg = scenario.on_earth(north["position_m"] + 1j * east["position_m"])
     velocity_mps = scenario.from_true_north(north["velocity_mps"] + 1j * east["velocity_mps"], lon_deg)
 

@@ -21,6 +21,29 @@ class BiasStep(NamedTuple):
     radar_id: int
     after_s: float
     step_deg: float
+    tilt_deg: float = 0.0  # it also reads this much higher to the north, and lower to the south
+
+
+class Front(NamedTuple):
+    """Weather that reaches the site's centre, from the west, and stays."""
+
+    after_s: float
+    earth_factor_change: float  # the effective earth radius is about 4/3 real ones
+
+
+class Swap(NamedTuple):
+    """Each track passes to another aircraft, and the tracker's altitude jumps with it."""
+
+    after_s: float  # from when the aircraft appears
+    step_m: float
+
+
+class Dive(NamedTuple):
+    """A sudden descent, by each aircraft that has the height for it."""
+
+    after_s: float  # from when the aircraft appears
+    sink_mps: float  # negative for a climb
+    lasting_s: float = 90.0
 
 
 class Draws(IntEnum):
@@ -31,6 +54,7 @@ class Draws(IntEnum):
     TRAFFIC = 2
     PLOTS = 3
     TRUTH = 4
+    AIR = 5
 
 
 @dataclass(frozen=True)
@@ -44,7 +68,11 @@ class Scenario:
     unusual_share: float = 0.1  # gliders, helicopters and survey flights
     centre: tuple[float, float] = (61.5, 23.8)  # latitude and longitude in degrees
     radars: int = 4  # their ids are 1, 2, ...
-    bias_step: tuple[int, float, float] | None = None  # as in BiasStep
+    bias_step: tuple[int, float, float] | BiasStep | None = None
+    front: Front | None = None
+    swap: Swap | None = None
+    dive: Dive | None = None
+    radars_down: tuple[int, ...] = ()  # their ids
     exact_tracker: bool = False  # tracker and plot altitudes are exact; only the truth log is noisy
 
     def __post_init__(self) -> None:

@@ -1,20 +1,22 @@
 """Where the simulated aircraft really are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from trackalt_analysis.simulator.scenario import Draws, Scenario
+from trackalt_analysis.simulator.scenario import Dive, Draws, Scenario
 from trackalt_bridge.records import Floats
 
 FLIGHT_LEVEL_M = 304.8
 AIRSPACE_RADIUS_M = 170_000.0
-AIRLINER_SHARE = 0.8  # of the usual traffic
 LONGEST_FLIGHT_S = 2400
 STANDARD_TURN_DEG_S = 3.0
 # An aircraft takes about this long to settle into a new rate of climb.
 PITCH_CHANGE_S = 9
+ALTIMETER_SIGMA_M = 10.0
+# How much warmer the day's air is than standard, as a share of its temperature: some 3 K, and 0.25 K more in 100 km.
+WARMTH_SIGMA, WARMTH_SIGMA_PER_M = 0.012, 1e-8
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,13 @@ class Kind:
     keeps_levels: bool
 
 
-AIRLINER = Kind((170, 250), (2400, 12_200), (5, 14), (200, 1500), (150, 600), (5, 45), 1.2, 13.0, True)
+CRUISER = Kind((215, 255), (10_000, 12_200), (4, 7), (1500, 6000), (150, 600), (5, 45), 1.2, 13.0, True)
+TERMINAL = Kind((130, 200), (2400, 8000), (8, 14), (60, 400), (150, 600), (5, 45), 1.2, 13.0, True)  # leaving, arriving
 LIGHT = Kind((50, 110), (900, 4600), (2, 5), (150, 900), (90, 400), (10, 90), STANDARD_TURN_DEG_S, 4.0, True)
 GLIDER = Kind((25, 42), (900, 3500), (0.7, 3), (1, 10), (60, 240), (360, 1800), 12.0, 0.0, False)
 HELICOPTER = Kind((15, 70), (400, 2000), (1, 7), (10, 120), (20, 150), (20, 200), 6.0, 5.0, False)
 SURVEY = Kind((65, 130), (1000, 6000), (3, 10), (30, 300), (120, 200), (178, 182), STANDARD_TURN_DEG_S, 7.0, False)
+USUAL, USUAL_SHARES = (CRUISER, TERMINAL, LIGHT), (0.65, 0.2, 0.15)
 UNUSUAL = (GLIDER, HELICOPTER, SURVEY)
 
 
@@ -49,10 +53,15 @@ class Flight:
     alt_m: Floats
     cross_section_dbsm: float
     unusual: bool
+    dived: bool = False
 
     def at(self, time_s: Floats) -> tuple[np.ndarray, Floats]:
         """Place and altitude at these times."""
         return np.interp(time_s, self.time_s, self.place_m), np.interp(time_s, self.time_s, self.alt_m)
+
+    def age_s(self, time_s: Floats) -> Floats:
+        """How long before these times it appeared, or the recording began."""
+        return np.asarray(time_s - max(self.time_s[0], 0.0))
 
     def times(self, first_s: float, period_s: float, scenario: Scenario) -> Floats:
         """The ticks of a clock that fall within both the flight and the recording."""
@@ -63,15 +72,25 @@ class Flight:
 def fly(scenario: Scenario) -> list[Flight]:
     """The day's traffic. Some is already in the air when the recording begins."""
     random = scenario.random(Draws.TRAFFIC)
-    flights = []
+    air, flights = scenario.random(Draws.AIR), []
+    warmth, warmth_per_m = air.normal(0, WARMTH_SIGMA), complex(*air.normal(0, WARMTH_SIGMA_PER_M, 2))
     count = max(1, round(scenario.hours * scenario.flights_per_hour))
     for middle_s in np.sort(random.uniform(0, scenario.hours * 3600, count)):
         if random.random() < scenario.unusual_share:
             kind = UNUSUAL[random.integers(len(UNUSUAL))]
         else:
-            kind = AIRLINER if random.random() < AIRLINER_SHARE else LIGHT
-        flights.append(_flight(kind, middle_s, random))
-    return flights
+            kind = USUAL[random.choice(len(USUAL), p=USUAL_SHARES)]
+        flight = _flight(kind, middle_s, random)
+        # Flight levels are surfaces of equal pressure, which lie higher in warm air and so slope across the site.
+        flights.append(replace(flight, alt_m=flight.alt_m * (1 + warmth + (warmth_per_m * flight.place_m).real)))
+    return [_diving(flight, scenario.dive) for flight in flights] if scenario.dive else flights
+
+
+def _diving(flight: Flight, dive: Dive) -> Flight:
+    diving_s = np.clip(flight.age_s(flight.time_s) - dive.after_s, 0, dive.lasting_s)
+    alt_m = flight.alt_m - dive.sink_mps * uniform_filter1d(diving_s, PITCH_CHANGE_S, mode="nearest")
+    has_room = alt_m.min() >= LIGHT.alt_m[0] and alt_m.max() <= CRUISER.alt_m[1]
+    return replace(flight, alt_m=alt_m, dived=True) if has_room else flight
 
 
 def _flight(kind: Kind, middle_s: float, random: np.random.Generator) -> Flight:
@@ -114,7 +133,5 @@ def _altitudes_m(kind: Kind, seconds: int, random: np.random.Generator) -> Float
         levels_m += [levels_m[-1], next_m]
     second = np.arange(seconds)
     alt_m = uniform_filter1d(np.interp(second, times_s, levels_m), PITCH_CHANGE_S, mode="nearest")
-    # Flight levels are surfaces of equal pressure, which lie higher in warm air and slope along the route.
-    weather = 1 + random.normal(0, 0.012) + random.normal(0, 0.002) * second / seconds
     wander_m = random.uniform(1, 5) * np.sin(2 * np.pi * (second / random.uniform(60, 240) + random.random()))
-    return alt_m * weather + wander_m
+    return alt_m + wander_m + random.normal(0, ALTIMETER_SIGMA_M)
