@@ -10,7 +10,7 @@ demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/trackalt demo -o demo
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Rewrites the tables in docs/performance.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
 bench: $(INSTALLED)

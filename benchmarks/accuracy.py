@@ -17,10 +17,12 @@ from benchmarks.variants import Shelf, switched
 from trackalt_analysis.runs import Mask
 from trackalt_analysis.scores import rms, rmse_gain_interval
 from trackalt_analysis.simulator import simulate_site
+from trackalt_analysis.simulator.mishaps import MISHAPS
 from trackalt_analysis.simulator.scenario import Scenario
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Floats, Status
 from trackalt_convert.conversion import PLAIN_STAGE_NAMES, STAGE_NAMES
+from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import Model
 from trackalt_edge.site_model import Stage
 from trackalt_train.config import Config, load_config
@@ -28,6 +30,7 @@ from trackalt_train.examples import Examples
 
 VELOCITY_COLUMNS = {"v_east_mps", "v_north_mps", "v_up_mps"}
 PLOT_COLUMNS = {"radar_id", "snr_db", "plot_alt_m", "plot_time"}
+PLOT_MISHAPS = {"frozen", "copied"}
 UNDEFINED = "–"
 
 Rows = Iterator[list[str]]  # the heading first
@@ -152,6 +155,28 @@ def feeds(bench: Bench) -> Rows:
             yield [feed, f"`{name}`", tracker, _rmse(outcome.errors_m, outcome.part), change, _coverage(outcome)]
 
 
+def mishaps(bench: Bench) -> Rows:
+    """Mishaps, on the updates that each touches. Far out is an error of over three bounds."""
+    bare = bench.site.without(set(OPTIONAL_COLUMNS) - VELOCITY_COLUMNS)
+    yield ["mishap", "feed", "tracker's RMSE, m", "RMSE, m", "coverage", "mean bound, m", "`ok`", "`ok` but far out"]
+    for name in bench.site.mishaps:
+        for feed, site in {"all columns": bench.site, "no plots": bare}.items():
+            if site is bare and name in PLOT_MISHAPS:
+                continue
+            part = site.mishaps[name]
+            outcome = Outcome(part, Engine(bench.shelf.model(site, bench.config)).answer(part.updates))
+            scores, ok = outcome.scores, outcome.answers["status"] == Status.OK
+            far_out = np.abs(outcome.errors_m) > 3 * outcome.answers["bound95_m"]
+            yield [
+                f"`{name}`",
+                feed,
+                *(_number(each, ",.1f") for each in (scores.tracker_rmse_m, scores.corrected_rmse_m)),
+                _number(scores.coverage95, ".3f"),
+                _number(scores.mean_bound95_m, ",.0f"),
+                *(f"{rows[part.labelled].mean():.1%}" for rows in (ok, ok & far_out)),
+            ]
+
+
 def settings(bench: Bench) -> Rows:
     """Settings, one switched at a time, with the CNN-LSTM always on. Held-out flights are scored by the truth log."""
 
@@ -179,7 +204,7 @@ def amounts(bench: Bench) -> Rows:
 
 
 TABLES: dict[str, Callable[[Bench], Rows]] = {
-    table.__name__: table for table in (methods, figures, feeds, settings, amounts)
+    table.__name__: table for table in (methods, figures, feeds, mishaps, settings, amounts)
 }
 
 
@@ -193,7 +218,7 @@ def markdown(rows: Rows) -> str:
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder with radars.csv and these .csv.gz files: train-tracks, train-truth, test-tracks, test-answers, "
-    "odd-tracks, odd-answers. Without it, a site is simulated.",
+    "odd-tracks, odd-answers, and any mishaps' tracks and answers. Without it, a site is simulated.",
 )
 @click.option("--hours", type=click.FloatRange(0, min_open=True), default=Scenario.hours, help="Hours to simulate.")
 @click.option(
@@ -216,7 +241,7 @@ def main(
         configs = load_config(config), load_config(config, "plain")
         with tempfile.TemporaryDirectory() as scratch:
             if not data:
-                simulate_site(Path(scratch), seed, hours)
+                simulate_site(Path(scratch), seed, hours, MISHAPS)
             bench = Bench(Site.read(data or Path(scratch)), Shelf(work or Path(scratch), seed), *configs)
             source = f"`{data.resolve().name}`" if data else f"a simulated site, with {hours:g} h of training data"
             click.echo(

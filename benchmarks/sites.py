@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from trackalt_analysis.matching import Matching, match
 from trackalt_analysis.recordings import read_radars, read_tracks, read_truth, stream_tracks
+from trackalt_analysis.simulator.mishaps import MISHAPS
 from trackalt_analysis.site import Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE, Floats, joined
@@ -30,6 +31,7 @@ class Site:
     truth: Truth
     radars: NDArray[np.void]
     parts: dict[str, Examples]
+    mishaps: dict[str, Examples]  # with exact altitudes only where the mishap touches
 
     @classmethod
     def read(cls, folder: Path) -> "Site":
@@ -38,6 +40,7 @@ class Site:
             read_truth([folder / "train-truth.csv.gz"]),
             read_radars(folder / "radars.csv"),
             {name: _read_part(folder, name) for name in PARTS},
+            {name: _read_part(folder, name) for name in MISHAPS if (folder / f"{name}-tracks.csv.gz").exists()},
         )
 
     @cached_property
@@ -52,7 +55,8 @@ class Site:
     def fed(self, change: Callable[[Examples], Examples]) -> "Site":
         """The same site with another feed, in training and afterwards."""
         train = change(Examples(self.train, np.full(len(self.train), np.nan))).updates
-        return replace(self, train=train, parts={name: change(part) for name, part in self.parts.items()})
+        parts, mishaps = ({name: change(part) for name, part in each.items()} for each in (self.parts, self.mishaps))
+        return replace(self, train=train, parts=parts, mishaps=mishaps)
 
     def without(self, columns: Iterable[str]) -> "Site":
         def blanked(part: Examples) -> Examples:
@@ -69,7 +73,7 @@ class Site:
         night_ends = np.flatnonzero(np.diff(time) > NIGHT_GAP_S)
         ends = {"the first hour": time[0] + HOUR_S}
         if len(night_ends):
-            ends["the first night"] = time[night_ends[0]]
+            ends |= dict(zip(("the first night", "the first two nights"), time[night_ends], strict=False))
         else:
             ends |= {"the first half": (time[0] + time[-1]) / 2}
         # Keyed by size, so that two names for the same updates give one row.

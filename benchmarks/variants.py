@@ -29,7 +29,7 @@ TYPICAL = {
     "quantized_epochs": 3,
     "patience": 8,
 }
-LEARNING_RATES = {"sgd": 0.1, "adamw": 0.004}
+LEARNING_RATES = {"sgd": 0.1, "adamw": 0.006}
 
 
 def switched(base: Config) -> dict[str, Config]:

@@ -1,5 +1,6 @@
-"""One small simulated site and one model trained on it, shared by all tests."""
+"""One small simulated site and the models trained on it, shared by all tests."""
 
+import fcntl
 import hashlib
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from trackalt import api
@@ -27,19 +29,42 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model_path(site, tmp_path_factory, pytestconfig):
-    """Kept in pytest's cache until the numerical code changes. `pytest --cache-clear` trains it again."""
+def trained(site, tmp_path_factory, pytestconfig):
+    """A model is kept in pytest's cache until the numerical code changes. `pytest --cache-clear` trains it again."""
     sources = (path.read_bytes() for pattern in MODEL_SOURCES for path in sorted(pytestconfig.rootpath.glob(pattern)))
     digest = hashlib.sha256(
         b"".join(source for source in sources if re.search(rb"numpy|jit import|tensorflow|keras|class Config", source))
     ).hexdigest()
-    cached, folder = pytestconfig.cache.mkdir("models") / f"{digest}.trackalt", tmp_path_factory.mktemp("run")
-    if not cached.exists():
-        (folder / "quick.toml").write_text("epochs = 6\nrepeats = 3")
-        tracks, truth = [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]
-        api.train(tracks, truth, folder, radars=site / "radars.csv", config=folder / "quick.toml")
-        api.convert(folder, cached, "physics+cnn-lstm")
-    return Path(shutil.copy(cached, folder / "site.trackalt"))
+
+    def model_file(name, settings, without=()):
+        cached, folder = (
+            pytestconfig.cache.mkdir("models") / f"{name}-{digest}.trackalt",
+            tmp_path_factory.mktemp("run"),
+        )
+        with cached.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # of several workers, one trains
+            if not cached.exists():
+                tracks, config = folder / "tracks.csv", folder / "quick.toml"
+                config.write_text(settings)
+                table = pd.read_csv(site / "train-tracks.csv.gz", dtype=str)
+                table.drop(columns=list(without)).to_csv(tracks, index=False)
+                api.train(tracks, site / "train-truth.csv.gz", folder, site / "radars.csv", config)
+                api.convert(folder, cached, "physics+cnn-lstm")
+        return Path(shutil.copy(cached, folder / "site.trackalt"))
+
+    return model_file
+
+
+@pytest.fixture(scope="session")
+def model_path(trained):
+    return trained("all", "epochs = 8\nrepeats = 4")
+
+
+@pytest.fixture(scope="session")
+def bare_model(trained):
+    """Of a feed with no plots."""
+    without = ["alt_sigma_m", "radar_id", "snr_db", "plot_alt_m", "plot_time"]
+    return load_model(trained("bare", "epochs = 5\nrepeats = 2", without))
 
 
 @pytest.fixture(scope="session")

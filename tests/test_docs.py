@@ -23,7 +23,7 @@ def commands(page):
 
 
 def test_the_steps_for_your_own_site_run_as_shown(trackalt, tmp_path):
-    simulate_site(tmp_path, hours=1.3)
+    simulate_site(tmp_path, hours=0.5)
     steps = [words for words in commands(ROOT / "docs/your-site.md") if not NEED_HARDWARE & set(words)]
     assert {words[0] for words in steps} == {"inspect", "train", "convert", "evaluate", "correct", "harness"}
     for words in steps:

@@ -31,7 +31,7 @@ def test_the_stream_has_200_live_tracks_and_takes_the_full_path(setting, answer)
 
 
 def test_copies_of_the_self_test_reach_the_networks(model):
-    stream = many_tracks(model.test_updates, 200, 20_000)
+    stream = many_tracks(model.sample, 200, 20_000)
     assert len(set(track_ids(stream))) == 200
     assert np.mean(Estimator(model.site_model).estimate(stream)[0]["slot"] != NO_TRACK) > 0.9
 

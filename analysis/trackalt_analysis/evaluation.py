@@ -7,12 +7,12 @@ from pathlib import Path
 
 from trackalt_analysis.matching import Matching, match
 from trackalt_analysis.recordings import read_labelled
+from trackalt_analysis.replay import Replay
 from trackalt_analysis.scores import Scores, score
 from trackalt_analysis.tally import Tally
 from trackalt_analysis.truth_logs import datum_warning
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Answers, Updates
-from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import Model
 
 log = logging.getLogger("trackalt")
@@ -57,15 +57,12 @@ def evaluate(
     doubt = datum_warning(model.manifest.datum, truth_log.datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
-    engine = Engine(model)
-    answers = engine.answer(updates)
-    warnings, training = engine.health().warnings, model.manifest.training
+    replay, training = Replay(model), model.manifest.training
+    answers = replay.answer(updates)
     if doubt:
-        warnings.append(doubt)
+        replay.warn_once(doubt)
     overlaps = bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
     if overlaps:
-        warnings.append("This recording overlaps the model's training data in time, so the figures may flatter it.")
-    for warning in warnings:
-        log.warning(warning)
+        replay.warn_once("This recording overlaps the model's training data in time, so the figures may flatter it.")
     scores = score(updates, answers, matching.true_alt_m)
-    return Evaluation(model, updates, answers, matching, scores, warnings, tracks, truth, overlaps)
+    return Evaluation(model, updates, answers, matching, scores, replay.warnings, tracks, truth, overlaps)

@@ -18,6 +18,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from trackalt_bridge.records import ANSWER, NEW_TRACK_AFTER_S, Answers, Status, track_ids
+from trackalt_edge.health import Health
 from trackalt_edge.monitor import SHOW_EVERY_S, Message, Snapshot, messages
 
 # Longer than a radar's scan, so that rates do not pulse with it.
@@ -59,9 +60,11 @@ class View:
         facts = Table.grid(Column(style="bold", no_wrap=True), Column(), padding=(0, 2))
         facts.add_row("Rates", _rates(first, now))
         facts.add_row("Line", _line_health(now))
-        facts.add_row("Tracks", f"{now.tracks:,} live, {now.evicted:,} evicted. Last answers: {statuses or 'none'}")
-        facts.add_row("Drift", _drift(now))
-        for warning in now.warnings:
+        facts.add_row(
+            "Tracks", f"{now.health.tracks:,} live, {now.health.evicted:,} evicted. Last answers: {statuses or 'none'}"
+        )
+        facts.add_row("Drift", _drift(now.health))
+        for warning in now.health.warnings:
             facts.add_row("Warning", _plain(warning, "yellow"))
         head = Group(_line(now.title, "bold"), Rule(style="dim"), facts, _heading("Largest corrections"))
         foot = Group(_heading("Log"), *(_line(f"{at} {text}") for at, text in logged[-SHOWN_MESSAGES:]))
@@ -112,7 +115,7 @@ def _line_health(now: Snapshot) -> Text:
     return Text(", ").join([Text(f"{now.updates:,} updates"), *texts])
 
 
-def _drift(now: Snapshot) -> Text:
+def _drift(now: Health) -> Text:
     if not now.model_fits:
         return Text("unknown: the model does not fit this feed", "red")
     texts = [Text(f"refraction {now.refraction_shift_deg + 0.0:+.3f}°")]

@@ -20,6 +20,7 @@ from trackalt_bridge.column_map import RADAR_COLUMNS
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.mapping import Calendar, Records, blank_placeholders, place_faults, time_faults, update_faults
+from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import UPDATE, Updates, joined, track_ids
 
 log = logging.getLogger("trackalt")
@@ -103,7 +104,7 @@ def read_radars(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED)
     if counts.skipped:
         raise InputError(f"{path} has faulty rows ({counts.reasons()}). Give each radar {', '.join(RADAR_COLUMNS)}.")
     if len(twice := sites["radar_id"][1:][np.diff(sites["radar_id"]) == 0]):
-        raise InputError(f"{path} puts radar {twice[0]:.15g} in two places. Keep one row for each radar.")
+        raise InputError(f"{path} puts radar {radar_name(twice[0])} in two places. Keep one row for each radar.")
     _Files(tally).finish(path, counts, in_folder=False)
     return sites
 

@@ -1,27 +1,65 @@
-"""A recording through the device's engine, to a file of answers."""
+"""A recording through the device's engine, with the warnings that an operator would have seen on the way."""
 
 import logging
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import msgspec
 
 from trackalt_analysis.recordings import stream_tracks
+from trackalt_analysis.tally import Tally
 from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
 from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.records import ANSWER, Answers, Updates, joined
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import Model
 
 log = logging.getLogger("trackalt")
 
+# A warning outlasts its cause by about this many updates. Looking for one takes as long as fifty.
+HEALTH_EVERY_UPDATES = 768
 
-def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> None:
-    """Write one CSV row for each update, in the file's order. Memory does not grow with the file."""
-    engine, chunks, warned = Engine(model), stream_tracks(tracks, None, model.manifest.training.feed(feed)), set()
+
+class Replay:
+    """An engine that logs each warning once, and keeps it."""
+
+    def __init__(self, model: Model) -> None:
+        self.engine = Engine(model)
+        self.warnings: list[str] = []
+
+    def answer(self, updates: Updates) -> Answers:
+        starts = range(0, len(updates), HEALTH_EVERY_UPDATES)
+        return joined((self._watched(updates[start : start + HEALTH_EVERY_UPDATES]) for start in starts), ANSWER)
+
+    def _watched(self, updates: Updates) -> Answers:
+        answers = self.engine.answer(updates)
+        for warning in self.engine.health().warnings:
+            self.warn_once(warning)
+        return answers
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            log.warning(warning)
+
+
+def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> dict[str, Any]:
+    """Write one CSV row for each update, in the file's order, and return the last status, with every warning.
+
+    Memory does not grow with the file.
+    """
+    replay, tally = Replay(model), Tally()
+    chunks = stream_tracks(tracks, tally, model.manifest.training.feed(feed))
     first = next(chunks)  # an unreadable file is refused before anything is written
     out.write(ANSWER_HEADER)
     for updates in chain([first], chunks):
-        out.write(encode_answers(engine.answer(updates)))
-        for warning in engine.health().warnings:
-            if warning not in warned:
-                warned.add(warning)
-                log.warning(warning)
+        out.write(encode_answers(replay.answer(updates)))
+    return {
+        "model_id": model.manifest.model_id,
+        "datum": model.manifest.datum,
+        "updates": tally.usable,
+        "skipped": dict(tally.skipped),
+        **msgspec.structs.asdict(replay.engine.health()),
+        "warnings": replay.warnings,
+    }

@@ -75,9 +75,9 @@ def window_mean(values: Floats, track: NDArray[np.integer]) -> Floats:
 
 
 def rmse_gain_interval(
-    errors_a: Floats, errors_b: Floats, group: NDArray[np.integer], seed: int = 0
+    errors_a: Floats, errors_b: Floats, group: NDArray[np.integer], seed: int = 0, confidence: float = 0.95
 ) -> tuple[float, float]:
-    """The 95% interval of RMSE(a) − RMSE(b), from resampling whole groups. Rows with a NaN are left out.
+    """The interval of RMSE(a) − RMSE(b), from resampling whole groups. Rows with a NaN are left out.
 
     One group says nothing about the next, so with fewer than two the interval is unbounded.
     """
@@ -89,7 +89,9 @@ def rmse_gain_interval(
     random = np.random.default_rng(seed)
     draws = (np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
     squares_a, squares_b, counts = np.transpose([sums @ times_drawn for times_drawn in draws])
-    low, high = np.quantile(np.sqrt(squares_a / counts) - np.sqrt(squares_b / counts), [0.025, 0.975])
+    low, high = np.quantile(
+        np.sqrt(squares_a / counts) - np.sqrt(squares_b / counts), [(1 - confidence) / 2, (1 + confidence) / 2]
+    )
     return float(low), float(high)
 
 

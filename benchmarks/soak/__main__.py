@@ -22,7 +22,8 @@ from trackalt_hardware.bench import LIVE_TRACKS
 
 MAX_GROWTH_MB = 5.0
 # Two laps differ by about 1 m at their worst update, after a hundred thousand updates as after a million.
-MAX_DRIFT_M = 2.0
+# The networks answer in steps of a few percent of the bound, so two laps can differ by that through rounding alone.
+MAX_DRIFT_BOUNDS = 0.06
 
 
 class Soaked(NamedTuple):
@@ -54,7 +55,8 @@ class Soaked(NamedTuple):
             "Answer lines are broken.": not self.broken,
             "The limit of live tracks was passed.": self.most_tracks <= MAX_TRACKS,
             f"Memory grew by {MAX_GROWTH_MB:g} MB or more.": self.growth_mb < MAX_GROWTH_MB,
-            f"The single track drifted by more than {MAX_DRIFT_M:g} m.": self.drift.largest_m <= MAX_DRIFT_M,
+            f"The single track drifted by more than {MAX_DRIFT_BOUNDS:.0%} of its bound.": self.drift.largest_m
+            <= MAX_DRIFT_BOUNDS * self.drift.mean_bound_m,
             "Most answers to the single track are not `ok`.": self.drift.ok_share > 0.5,
             "SIGTERM did not give exit status 0.": self.exit_status == 0,
         }
@@ -69,7 +71,8 @@ class Soaked(NamedTuple):
             "damage": f"{self.damaged:,} records, {counts.unreadable:,} unreadable lines",
             "not finite": f"{self.not_finite:,}",
             "memory": f"{self.warm_mb:.1f} MB resident after warm-up, at most {self.growth_mb:.1f} MB more since",
-            "single track": f"{drift.updates:,} updates, drift {drift.largest_m} m, last lap {drift.ok_share:.0%} ok",
+            "single track": f"{drift.updates:,} updates, drift {drift.largest_m} m, "
+            f"bound {drift.mean_bound_m:.0f} m, last lap {drift.ok_share:.0%} ok",
         }
         return "\n".join(f"{name:<14}{text}" for name, text in rows.items())
 

@@ -11,6 +11,7 @@ from trackalt_bridge.formats import CSV
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import ANSWER_COLUMNS, ANSWER_NUMBERS, Floats, Record, Updates, track_ids
+from trackalt_edge.calibration import SHIFTS
 from trackalt_edge.geometry import place_at, sight_from
 from trackalt_edge.site_model import SiteModel
 from trackalt_edge.surface import bias_rad, bias_terms, plot_variance_m2, track_view
@@ -31,6 +32,7 @@ class Drift(NamedTuple):
 
     updates: int
     largest_m: float
+    mean_bound_m: float
     ok_share: float  # of the last lap
 
 
@@ -56,7 +58,12 @@ def measure_drift(line: Line, traffic: Updates, model: SiteModel, count: int) ->
     line.kept = None
     early, late = (each[list(ANSWER_NUMBERS)].to_numpy() for each in laps)
     ok_share = laps[1]["status"].str.startswith("ok").mean()
-    return Drift(parts * len(updates), round(float(np.abs(late - early).max()), 1), float(ok_share))
+    return Drift(
+        parts * len(updates),
+        round(float(np.abs(late - early).max()), 1),
+        float(laps[1]["bound95_m"].mean()),
+        float(ok_share),
+    )
 
 
 def _lap(traffic: Updates, model: SiteModel) -> Updates:
@@ -72,12 +79,12 @@ def _lap(traffic: Updates, model: SiteModel) -> Updates:
     lap["time"], lap["v_up_mps"], lap["checked"], track_ids(lap)[:] = lap["time"].round(), 0, True, b"circling"
     sigmas = np.random.default_rng(0).normal(size=_LAP_UPDATES // 2)
     for circuit, sign in zip(np.split(lap, 2), (1, -1), strict=True):
-        _measure(model.site, model.radars, circuit, sign * sigmas)
+        _measure(model.site, model.radars, circuit, sign * sigmas, np.zeros(SHIFTS))
     return lap
 
 
 @entry_point
-def _measure(sites: Record, radars: Record, lap: Updates, sigmas: Floats) -> None:
+def _measure(sites: Record, radars: Record, lap: Updates, sigmas: Floats, effect: Floats) -> None:
     site, turn = sites[0], 0
     for row in range(len(lap)):
         update: Record = lap[row]
@@ -90,4 +97,4 @@ def _measure(sites: Record, radars: Record, lap: Updates, sigmas: Floats) -> Non
         bias_m = sight.range_m * bias_rad(radars[turn].plot_surface, bias_terms(site, sight), sight.sin_elevation)
         noise_m = sigmas[row] * np.sqrt(plot_variance_m2(site, radars[turn], sight, 0.0, update.snr_db))
         update.radar_id, update.plot_alt_m = radars[turn].radar_id, _ALT_M + bias_m + noise_m
-        update.alt_m = _ALT_M + track_view(site, radars, place, _ALT_M).bias_m
+        update.alt_m = _ALT_M + track_view(site, radars, place, _ALT_M, effect).bias_m

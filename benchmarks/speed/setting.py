@@ -64,7 +64,6 @@ class Setting:
         """CAT062 has no SNR, and an update that lacks one of the model's columns is spared the CNN-LSTM."""
         model = load_model(self.model)
         model.site_model.site["uses_snr"] = False
-        model.test_updates, model.test_answers = model.test_updates[:0], model.test_answers[:0]
         save_model(model, path := self.work / "without-snr.trackalt")
         return path
 

@@ -1,20 +1,19 @@
 """From a training run to a model: convert, choose the stages, calibrate the bounds, and measure."""
 
 import logging
-from collections.abc import Callable
 
 import numpy as np
 
-from trackalt_analysis.runs import Ints, Mask
+from trackalt_analysis.runs import Ints
 from trackalt_analysis.scores import rms, rmse_gain_interval, score
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, Answers, Floats
+from trackalt_convert.bounds import OTHER_DAY_WIDENING, bound_scales, flat_bound_m
 from trackalt_convert.edge_tpu import compiled_for_coral
 from trackalt_convert.trial import Converted, Trial
-from trackalt_edge.engine import Engine
-from trackalt_edge.guard import OUTSIDE_WIDENING
 from trackalt_edge.manifest import Manifest, StageScore
 from trackalt_edge.model_file import Model
+from trackalt_edge.networks import Networks
 from trackalt_edge.site_model import Stage
 from trackalt_train.run_folder import Run
 
@@ -29,16 +28,23 @@ STAGE_NAMES = {
 PLAIN_STAGE_NAMES = {Stage.NONE: "none", Stage.CONSTANT: "constant", Stage.NETWORK: "cnn-lstm"}
 # Resampling many flights can make a trifle look certain. A stage must also lower the RMSE by this share.
 LEAST_GAIN = 0.005
-SELF_TEST_UPDATES = 256
-COVERAGE = 0.95
+# The CNN-LSTM only refines a physics stage that has proved itself, and each fold's is weaker than the one that ships.
+# So less evidence will do for it.
+CONFIDENCE, REFINING_CONFIDENCE = 0.95, 0.8
+SAMPLE_UPDATES = 256
+# A bound that follows the model must be this much narrower on average than one for all, which cannot run wild.
+FLAT_PREFERENCE = 1.1
 
 
 def choose_stage(errors_m: dict[Stage, Floats], group: Ints, names: dict[Stage, str]) -> tuple[Stage, str]:
     """The simplest stage that no other clearly beats, and why."""
     beaten = ""
     for stage, own_m in errors_m.items():
+        confidence = REFINING_CONFIDENCE if stage == Stage.PHYSICS else CONFIDENCE
         gains = {
-            other: rmse_gain_interval(own_m, other_m, group) for other, other_m in errors_m.items() if other > stage
+            other: rmse_gain_interval(own_m, other_m, group, confidence=confidence)
+            for other, other_m in errors_m.items()
+            if other > stage
         }
         clear = [
             other
@@ -49,64 +55,54 @@ def choose_stage(errors_m: dict[Stage, Floats], group: Ints, names: dict[Stage, 
             rest = ["nothing more complex clearly does better"] * bool(gains)
             return stage, ", and ".join([beaten] * bool(beaten) + rest)
         low_m, high_m = gains[clear[0]]
-        interval = f"{low_m:.1f} to {high_m:.1f} m (95% interval over held-out flights)"
+        interval = f"{low_m:.1f} to {high_m:.1f} m ({confidence:.0%} interval over held-out flights)"
         beaten = f"{names[clear[0]]} beats {names[stage]} by {interval}"
     raise AssertionError("the most complex stage has no rival")
-
-
-def _bound_scale(error_m: Floats, bound_m: Floats) -> float:
-    """What the bounds must be multiplied by to hold 95 errors in 100."""
-    return max(float(np.quantile(np.abs(error_m) / bound_m, COVERAGE, method="higher")), 0.1) if len(error_m) else 1.0
 
 
 def _judge(
     run: Run, final: Converted, names: dict[Stage, str], forced: Stage | None, manifest: Manifest
 ) -> dict[str, float]:
     """Fill in the manifest's figures, and return the site's settings."""
-    examples = run.examples
-    models = [Converted.of(fit, run.config) for fit in run.fold_fits] or [final]
-    trials = [Trial(model, examples.updates) for model in models]
-    held_out = [fold.choose | fold.report for fold in run.folds]
-    choose, report = (np.any([getattr(fold, part) for fold in run.folds], axis=0) for part in ("choose", "report"))
+    examples, held_out = run.examples, np.any(run.split.folds, axis=0)
+    trials = [Trial(Converted.of(fit, run.config), examples.updates) for fit in run.fold_fits]
+    folds = list(zip(trials, run.split.folds, strict=True))
 
-    def pooled(answers_of: Callable[[Trial, Mask], Answers]) -> Answers:
-        """Each held-out update's answer from the model that never saw it."""
+    def pooled(settings: list[dict[str, float]], in_float: bool = False) -> Answers:
+        """Each update's answer from the model that never saw it."""
         answers = np.zeros(len(examples), ANSWER)
-        for trial, rows in zip(trials, held_out, strict=True):
-            answers[rows] = answers_of(trial, rows)[rows]
+        for (trial, rows), own in zip(folds, settings, strict=True):
+            answers[rows] = trial.answers(trial.float_outputs(rows) if in_float else trial.int8_outputs, **own)[rows]
         return answers
 
-    def int8(**settings: float) -> Answers:
-        return pooled(lambda trial, _: trial.answers(trial.int8_outputs, **settings))
-
     def errors_m(answers: Answers) -> Floats:
-        return np.asarray(examples.correction_m - np.nan_to_num(answers["correction_m"]))
+        return np.asarray(examples.correction_m - np.nan_to_num(answers["correction_m"]))[held_out]
 
-    candidates = {stage: errors_m(int8(stage=stage))[choose] for stage in names}
+    candidates = {stage: errors_m(pooled([{"stage": stage}] * len(folds))) for stage in names}
     manifest.candidates = [StageScore(names[stage], round(rms(own_m), 2)) for stage, own_m in candidates.items()]
     stage, manifest.reason = (
-        (forced, "set with --stages") if forced is not None else choose_stage(candidates, run.group[choose], names)
+        (forced, "set with --stages")
+        if forced is not None
+        else choose_stage(candidates, run.split.group[held_out], names)
     )
 
-    answers = int8(stage=stage)
-    usable = np.sum(
-        [np.where(rows, trial.estimates["usable_stage"], 0) for trial, rows in zip(trials, held_out, strict=True)],
-        axis=0,
-    )
-    usual = report & (usable == Stage.NETWORK)
-    settings = {"stage": stage, "bound_scale": _bound_scale(errors_m(answers)[usual], answers["bound95_m"][usual])}
-    floats = pooled(lambda trial, rows: trial.answers(trial.float_outputs(rows), **settings))
-    answers = pooled(lambda trial, _: trial.fallback_answers(stage=stage))
-    fallback = report & (usable != Stage.NONE)
-    settings["fallback_bound_scale"] = _bound_scale(
-        errors_m(answers)[fallback], answers["bound95_m"][fallback] / OUTSIDE_WIDENING
-    )
+    widening = 1.0 if run.split.across_days else OTHER_DAY_WIDENING
+    settings: list[dict[str, float]] = [{"stage": stage} for _ in range(1 + len(folds))]
+    final_trial = Trial(final, examples.updates)
+    for name, fallback in (("bound_scale", False), ("fallback_bound_scale", True)):
+        scale, fold_scales = bound_scales(final_trial, folds, examples.correction_m, stage, fallback)
+        for own, value in zip(settings, [scale, *fold_scales], strict=True):
+            own[name] = widening * value
+    # Where the finer stages were of no use, their idea of the error may be none either.
+    flat_m = widening * flat_bound_m(candidates[stage])
+    if stage <= Stage.CONSTANT and flat_m < FLAT_PREFERENCE * pooled(settings[1:])["bound95_m"][held_out].mean():
+        settings = [own | {"flat_bound_m": flat_m} for own in settings]
 
-    scores = score(examples.updates, int8(**settings), np.where(report, examples.true_alt_m, np.nan))
+    scores = score(examples.updates, pooled(settings[1:]), np.where(held_out, examples.true_alt_m, np.nan))
     manifest.tracker_rmse_m, manifest.int8_rmse_m = scores.tracker_rmse_m, scores.corrected_rmse_m
-    manifest.float_rmse_m, manifest.mean_bound95_m = rms(errors_m(floats)[report]), scores.mean_bound95_m
+    manifest.float_rmse_m, manifest.mean_bound95_m = rms(errors_m(pooled(settings[1:], True))), scores.mean_bound95_m
     manifest.error_r2, manifest.window_r2 = scores.error_r2, scores.window_r2
-    return settings
+    return settings[0]
 
 
 def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
@@ -120,16 +116,16 @@ def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
     for_coral = compiled_for_coral(final.fixed_shape()) if coral else []
     manifest = Manifest(stages="", reason="set with --stages", datum=run.training.datum, training=run.training)
     settings: dict[str, float] = {"stage": forced or Stage.NONE, "validated": forced is not None}
-    if run.folds:
+    if run.split.folds:
         settings = _judge(run, final, names, forced, manifest)
     elif forced is None:
         manifest.reason = "no correction could be checked, so every answer is `outside`"
+        settings["flat_bound_m"] = flat_bound_m(run.examples.correction_m[run.examples.labelled])
     site_model = run.fit.site_model.copy()
     for name, value in settings.items():
         site_model.site[name] = value
     manifest.stages = names[Stage(int(settings["stage"]))]
 
-    updates = run.examples.updates[-SELF_TEST_UPDATES:]
-    model = Model(manifest, site_model, final.cnn_lstm, final.svm, updates[:0], np.zeros(0, ANSWER), *for_coral)
-    model.test_updates, model.test_answers = updates, Engine(model).answer(updates)
-    return model
+    probes = Networks(site_model, final.cnn_lstm, final.svm).probes()
+    sample = run.examples.updates[-SAMPLE_UPDATES:]
+    return Model(manifest, site_model, final.cnn_lstm, final.svm, sample, probes, *for_coral)

@@ -14,9 +14,12 @@ from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
 from trackalt_bridge.units import DAY_S
 from trackalt_edge import tracks as table_of
 from trackalt_edge.geometry import Place, dot, length, moved
+from trackalt_edge.steps import is_step
 from trackalt_edge.tracks import NO_TRACK
 
 AGREEING_UPDATES = 3
+# Until then a tracker's gains are high, and its jumps large.
+SETTLED_UPDATES = 8
 # Nothing that a radar tracks as an aircraft goes beyond these.
 MAX_SPEED_MPS = 2_000.0
 MAX_SNR_DB = 150.0
@@ -91,7 +94,9 @@ def strays_m(track: Record, place: Place, dt_s: float) -> float:
 
 
 @compiled
-def continues(site: Record, state: Record, track: Record, time: float, place: Place, alt_m: float) -> bool:
+def continues(
+    site: Record, state: Record, track: Record, update: Record, time: float, place: Place, has_rival: bool
+) -> bool:
     dt_s = time - track.time
     if not 0 <= dt_s <= NEW_TRACK_AFTER_S:
         return False
@@ -102,10 +107,11 @@ def continues(site: Record, state: Record, track: Record, time: float, place: Pl
             return False
     leeway_mps = MAX_SPEED_MPS / 4 if young else MAX_ACCELERATION_MPS2 * dt_s / 2
     # A radar that is far out tugs the tracker's altitude with each plot.
-    tug_m = state.calibration.unabsorbed_rad * site.range_scale_m
+    tug_m = state.radars.unabsorbed_rad * site.range_scale_m
     return (
         strays_m(track, place, dt_s) <= site.jump_m + leeway_mps * dt_s
-        and abs(alt_m - track.alt_m) <= site.alt_jump_m + tug_m + MAX_CLIMB_MPS * dt_s
+        and abs(update.alt_m - track.alt_m) <= site.alt_jump_m + tug_m + MAX_CLIMB_MPS * dt_s
+        and (track.updates < SETTLED_UPDATES or not is_step(site, state.jumps, track, update, dt_s, has_rival))
     )
 
 
@@ -117,14 +123,14 @@ def admit(site: Record, state: Record, tracks: Record, update: Record, time: flo
     dt_s = time - tracks[holder].time
     on_clock = abs(time - clock.time) <= NEW_TRACK_AFTER_S
     slot, status = holder, Status.OK
-    if holder != NO_TRACK and continues(site, state, tracks[holder], time, place, update.alt_m):
+    if holder != NO_TRACK and continues(site, state, tracks[holder], update, time, place, rival != NO_TRACK):
         table_of.drop(table, tracks, rival)
     elif holder != NO_TRACK and -NEW_TRACK_AFTER_S <= dt_s < 0:
         return NO_TRACK, Status.LATE
     else:
         # With no holder, or one left behind by the clock, there is nothing to contradict.
         vacant = holder == NO_TRACK or (on_clock and abs(tracks[holder].time - clock.time) > 2 * NEW_TRACK_AFTER_S)
-        if rival != NO_TRACK and continues(site, state, tracks[rival], time, place, update.alt_m):
+        if rival != NO_TRACK and continues(site, state, tracks[rival], update, time, place, False):
             slot = rival
         else:
             table_of.drop(table, tracks, rival)
@@ -137,6 +143,16 @@ def admit(site: Record, state: Record, tracks: Record, update: Record, time: flo
         if slot == NO_TRACK:
             slot = table_of.add(table, tracks, update.track_id, not vacant, clock.elapsed_s)
         tracks[slot].on_trial = not vacant
+        if status == Status.OUTSIDE:
+            tracks[slot].upset_time = time
     tick(clock, time, status == Status.OK)
     table_of.hear(tracks, slot, clock.elapsed_s)
     return slot, status
+
+
+@compiled
+def end(state: Record, tracks: Record, update: Record, time: float) -> None:
+    """End the track of an update that cannot join it, unless the id has been heard since."""
+    for slot in table_of.find(state.table, tracks, update.track_id):
+        if not time < tracks[slot].time:
+            table_of.drop(state.table, tracks, slot)

@@ -9,11 +9,13 @@ from trackalt_edge.estimator import Estimator, blank_estimates
 from trackalt_edge.guard import answer_all
 from trackalt_edge.health import Health, health_of
 from trackalt_edge.interpreters import CPU, Runtime
+from trackalt_edge.level_flight import CONFIRMING_LEGS
 from trackalt_edge.model_file import Model
 from trackalt_edge.networks import Networks
 
-# Runtimes round int8 arithmetic differently, by a few steps of 1/32 sigma. The bound is about two sigmas.
-RUNTIME_TOLERANCE = 0.15
+# Runtimes round int8 arithmetic differently, and the LSTM's state adds that up. Over nine models, the worst answer from
+# tflite-runtime 2.14 was 0.12 to 0.49 bounds from LiteRT's.
+RUNTIME_TOLERANCE = 0.6
 
 
 def differing(answers: Answers, expected: Answers, tolerance: float = RUNTIME_TOLERANCE) -> NDArray[np.bool_]:
@@ -31,7 +33,7 @@ class Engine:
     """Answers each update from that update and earlier ones only, however the updates are split into calls."""
 
     def __init__(self, model: Model, runtime: Runtime = CPU) -> None:
-        """Also replays the model's self-test, which leaves all compiled code loaded."""
+        """Also runs the model's self-test, and loads all compiled code."""
         self.model = model
         self._estimator = Estimator(model.site_model)
         if runtime.coral and not model.coral_cnn_lstm:
@@ -40,13 +42,13 @@ class Engine:
         files = (model.coral_cnn_lstm, model.coral_svm) if runtime.coral else (model.cnn_lstm, model.svm)
         self._networks = Networks(model.site_model, *files, runtime)
         self._estimates, self._features, self._feature_rows = blank_estimates(self._networks.most_rows)
-        wrong = differing(self.answer(model.test_updates), model.test_answers)
-        if wrong.any():
+        if wrong := self._networks.wrong_probes(model.probes):
             raise InputError(
-                f"Model {model.manifest.model_id} fails its self-test here: {wrong.sum()} of {len(wrong)} answers "
-                "differ from those it gave when it was converted. Use the same trackalt release on host and device."
+                f"Model {model.manifest.model_id} fails its self-test here: for {wrong} of {len(model.probes)} stored "
+                "inputs, its networks give other outputs than when it was converted. Check the interpreter's version."
             )
-        self.reset()
+        self.answer(model.sample)
+        self._estimator = Estimator(model.site_model)
 
     def answer(self, updates: Updates) -> Answers:
         """One answer for each update, in order."""
@@ -67,7 +69,7 @@ class Engine:
         answer_all(self.model.site_model.site, updates, self._estimates, heads, windows, answers)
 
     def reset(self) -> None:
-        """Forget every track and the live calibration."""
+        """Forget every track and the live calibration. The counts of answers carry on."""
         self._estimator.reset()
 
     @property
@@ -75,5 +77,19 @@ class Engine:
         """The live `CALIBRATION` itself, until the next reset."""
         return self._estimator.state[0]["calibration"]
 
+    @property
+    def elapsed_s(self) -> float:
+        """How much of the feed's time has passed since the last reset, without long silences."""
+        return float(self._estimator.state[0]["clock"]["elapsed_s"])
+
+    @property
+    def is_borne_out(self) -> bool:
+        """Whether the feed has shown that it is this model's site."""
+        state = self._estimator.state[0]
+        return (
+            bool(state["radars"]["confirmed"] or state["levels"]["legs"] >= CONFIRMING_LEGS)
+            and self.health().model_fits
+        )
+
     def health(self) -> Health:
-        return health_of(self._estimator)
+        return health_of(self._estimator, [radar.radar_id for radar in self.model.manifest.training.radars])

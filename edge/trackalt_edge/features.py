@@ -14,6 +14,7 @@ from trackalt_edge.site_model import DRIFT_TIMES, MODES
 from trackalt_edge.surface import WARP
 
 DRIFT_MEMORY = (0.25, 0.08, 0.025)  # per measurement
+CLIMB_MEMORY_S = 60.0
 _INPUT_LIMITS: Any = (np.float32(-1), np.float32(127 / 128))
 
 
@@ -64,6 +65,7 @@ def describe_filter(
     level = track.modes[LEVEL].weight
     if track.updates == 0:
         track.surprise, track.level_s, track.unsettled, track.track_gap_m = 1.0, 0.0, 0.5, 0.0
+        track.past_climb_mps = 0.0
         for index in range(DRIFT_TIMES):
             track.drift[index] = 0.0
     sigmas = clipped(measured.sigmas, -4.0, 4.0)
@@ -73,6 +75,9 @@ def describe_filter(
             track.drift[index] += DRIFT_MEMORY[index] * (evidence - track.drift[index])
         track.surprise += 0.04 * (sigmas * sigmas - track.surprise)
         track.level_s = (track.level_s + measured.dt_s) * min(1.0, 0.7 + level)
+        track.past_climb_mps += (
+            (belief.climb_mps - track.past_climb_mps) * measured.dt_s / (measured.dt_s + CLIMB_MEMORY_S)
+        )
         track.unsettled += 0.01 * (4 * level * (1 - level) - track.unsettled)
     track.track_gap_m += 0.1 * (track_alt_m - alt_m - track.track_gap_m)
 
@@ -90,6 +95,7 @@ def describe_filter(
     out.track_gap = squashed(track_alt_m - alt_m, 4 * sigma_m)
     out.slow_track_gap = squashed(track.track_gap_m, 4 * sigma_m)
     out.climb_gap = squashed(track.v_up_mps - belief.climb_mps, 8.0) if site.uses_climb else 0.0
+    out.climb_change = squashed(belief.climb_mps - track.past_climb_mps, 8.0)
     out.plot_age = squashed(track.time - track.filter_time, 5.0)
     out.level = level
     for index in range(MODES):

@@ -35,6 +35,21 @@ def _tenths(value_m: float) -> float:
 
 
 @compiled
+def _bound_m(site: Record, estimate: Record, scale: float, sigma_m: float, untaken_m: float) -> float:
+    """A simpler stage than the best estimate is off by their difference, `untaken_m`, too."""
+    if site.flat_bound_m > 0:
+        bound_m = site.flat_bound_m * (1.0 if estimate.usable_stage == Stage.NETWORK.value else OUTSIDE_WIDENING)
+    elif estimate.usable_stage == Stage.NONE.value:
+        # The difference may be large here, and is no noise to be scaled.
+        bound_m = scale * SIGMAS_95 * sigma_m + abs(untaken_m)
+    else:
+        bound_m = scale * SIGMAS_95 * length(sigma_m, untaken_m)
+    if estimate.usable_stage == Stage.NONE.value:
+        return max(bound_m, UNCORRECTED_WIDENING * SIGMAS_95 * site.tracker_rmse_m)
+    return bound_m
+
+
+@compiled
 def answer_one(site: Record, update: Record, estimate: Record, heads: Record, window: float, answer: Record) -> None:
     for position in range(TRACK_ID_BYTES):
         answer.track_id[position] = update.track_id[position]
@@ -45,7 +60,7 @@ def answer_one(site: Record, update: Record, estimate: Record, heads: Record, wi
         return
 
     if estimate.slot != NO_TRACK and estimate.usable_stage == Stage.NETWORK.value:
-        best_m, sigma_m = network_levels(estimate.correction_m, estimate.sigma_m, heads[0], heads[1])
+        best_m, sigma_m = network_levels(estimate.correction_m, estimate.sigma_m, estimate.say * heads[0], heads[1])
         error_m = expected_size(best_m, sigma_m) + heads[2] * estimate.sigma_m
         scale = site.bound_scale
     else:
@@ -59,10 +74,7 @@ def answer_one(site: Record, update: Record, estimate: Record, heads: Record, wi
         correction_m = estimate.correction_m
     else:
         correction_m = site.constant_m if stage == Stage.CONSTANT.value else 0.0
-    # A simpler stage than the best estimate is off by their difference too.
-    bound_m = scale * SIGMAS_95 * length(sigma_m, best_m - correction_m)
-    if estimate.usable_stage == Stage.NONE.value:
-        bound_m = max(bound_m, UNCORRECTED_WIDENING * SIGMAS_95 * site.tracker_rmse_m)
+    bound_m = length(_bound_m(site, estimate, scale, sigma_m, best_m - correction_m), SIGMAS_95 * estimate.doubt_m)
 
     answer.correction_m = _tenths(correction_m)
     answer.corrected_alt_m = _tenths(update.alt_m + answer.correction_m)

@@ -9,11 +9,24 @@ from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import Record
 from trackalt_edge.site_model import MODES
 
-LEVEL = 0
+LEVEL, MANOEUVRE, LOST = 0, 3, 4
 # An outlier is drawn from a Cauchy distribution this many times wider than the noise.
 OUTLIER_WIDTH = 4.0
+# A track is lost once in some fourteen hours, by about this many times the tracker's RMSE and this much climb.
+LOST_PER_S, LOST_FOR_S, LOST_RMSES, LOST_CLIMB_MPS = 2e-5, 10.0, 3.0, 10.0
 
 MODE = np.dtype([(name, "f8") for name in ("weight", "alt_m", "climb_mps", "alt_var", "cross_var", "climb_var")])
+
+
+def set_lost_mode(site: Record) -> None:
+    """Now and then a track is suddenly far from where the filter has it: it dives, or has passed to another aircraft.
+
+    Without a mode for that, each plot would pass for an outlier. Recordings have too few of them to tune it on.
+    """
+    site["switch_per_s"][:LOST, LOST], site["switch_per_s"][LOST, MANOEUVRE] = LOST_PER_S, 1 / LOST_FOR_S
+    site["start_mode"][LOST] = LOST_PER_S * LOST_FOR_S
+    site["alt_kick_m2"][LOST] = (LOST_RMSES * site["tracker_rmse_m"]) ** 2
+    site["climb_kick_m2ps2"][LOST] = LOST_CLIMB_MPS**2
 
 
 class Belief(NamedTuple):
@@ -68,13 +81,13 @@ def predict(site: Record, modes: Record, scratch: Record, dt_s: float) -> None:
         for target in range(MODES):
             mix = scratch[target]
             share = staying if target == source else staying * site.switch_per_s[source, target] * dt_s
-            kick = 0.0 if target == source else site.climb_kick_m2ps2[target]
+            entering = target != source
             mix.weight += share
             mix.alt_m += share * alt_m
             mix.climb_mps += share * mode.climb_mps
-            mix.alt_var += share * (mode.alt_var + alt_m * alt_m)
+            mix.alt_var += share * (mode.alt_var + alt_m * alt_m + entering * site.alt_kick_m2[target])
             mix.cross_var += share * (mode.cross_var + alt_m * mode.climb_mps)
-            mix.climb_var += share * (mode.climb_var + mode.climb_mps**2 + kick)
+            mix.climb_var += share * (mode.climb_var + mode.climb_mps**2 + entering * site.climb_kick_m2ps2[target])
     for index in range(MODES):
         mode, mix = modes[index], scratch[index]
         per_weight = 1 / mix.weight

@@ -8,7 +8,7 @@ import msgspec
 from trackalt_bridge.column_map import ColumnMap
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class StageScore(msgspec.Struct):
@@ -21,7 +21,7 @@ class StageScore(msgspec.Struct):
 class RadarBias(msgspec.Struct):
     """A radar as training found it."""
 
-    radar_id: str
+    radar_id: str  # its name, if the files gave one
     lat_deg: float
     lon_deg: float
     located_from_data: bool

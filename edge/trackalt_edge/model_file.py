@@ -4,8 +4,9 @@ import hashlib
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,14 +14,16 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.records import ANSWER, UPDATE, Answers, Updates
+from trackalt_bridge.records import UPDATE, Updates
+from trackalt_edge import migrations
 from trackalt_edge.manifest import FORMAT_VERSION, Manifest
-from trackalt_edge.site_model import FEATURE_COUNT, INPUT, MAX_RADARS, RADAR, SITE, SiteModel
+from trackalt_edge.site_model import FEATURE_NAMES, INPUT, MAX_RADARS, NAMED_INPUT, RADAR, SITE, SiteModel
 
 # The largest honest model, with every radar, unpacks to about 1 MB.
 MAX_UNPACKED_BYTES = 16 << 20
 MANIFEST, CNN_LSTM, SVM = "manifest.json", "cnn_lstm.tflite", "svm.tflite"
 CORAL_CNN_LSTM, CORAL_SVM = "cnn_lstm_edgetpu.tflite", "svm_edgetpu.tflite"
+NO_PROBES = np.zeros((0, 0), np.int8)
 
 
 @dataclass
@@ -31,8 +34,8 @@ class Model:
     site_model: SiteModel
     cnn_lstm: bytes
     svm: bytes
-    test_updates: Updates
-    test_answers: Answers
+    sample: Updates  # a few of the site's updates, to warm up and to measure speed with
+    probes: NDArray[np.int8]  # rows of int8 inputs to both networks, each with its outputs; format 1 has none
     coral_cnn_lstm: bytes = b""  # compiled for the Edge TPU, where that was asked for
     coral_svm: bytes = b""
 
@@ -41,22 +44,21 @@ class _Version(msgspec.Struct):
     format_version: int
 
 
-def _packed(array: NDArray[np.void]) -> bytes:
-    clean = np.zeros(array.shape, array.dtype)
-    for name in array.dtype.names or ():  # field by field, so that no padding byte reaches the hash
-        clean[name] = array[name]
+def _packed(array: NDArray[Any]) -> bytes:
     buffer = io.BytesIO()
-    np.save(buffer, clean, allow_pickle=False)
+    # Field by field, so that no padding byte reaches the hash.
+    np.save(buffer, migrations.by_name(array, array.dtype) if array.dtype.names else array, allow_pickle=False)
     return buffer.getvalue()
 
 
-def _unpacked(content: bytes, dtype: np.dtype) -> NDArray[np.void]:
-    """Fields go by name, so an array still opens after its record gains a field or changes order."""
-    stored = np.load(io.BytesIO(content), allow_pickle=False)
-    array = np.zeros(len(stored), dtype)
-    for name in stored.dtype.names or ():
-        array[name] = stored[name]
-    return array
+def _named(inputs: NDArray[np.void]) -> NDArray[np.void]:
+    return np.array([(FEATURE_NAMES[position], *scaling) for position, *scaling in inputs.tolist()], NAMED_INPUT)
+
+
+def _numbered(path: Path, named: NDArray[np.void]) -> NDArray[np.void]:
+    if unknown := [name for name in named["name"].tolist() if name not in FEATURE_NAMES]:
+        raise InputError(f"{path} needs the input {unknown[0]!r}, which this trackalt does not have. Upgrade it.")
+    return np.array([(FEATURE_NAMES.index(name), *scaling) for name, *scaling in named.tolist()], INPUT)
 
 
 def _model_id(members: dict[str, bytes]) -> str:
@@ -70,8 +72,15 @@ def _model_id(members: dict[str, bytes]) -> str:
 
 def save_model(model: Model, path: Path) -> None:
     """Write the model, and set its id."""
-    arrays = {field.name: getattr(model.site_model, field.name) for field in fields(SiteModel)}
-    arrays |= {"test_updates": model.test_updates, "test_answers": model.test_answers}
+    site_model, model.manifest.format_version = model.site_model, FORMAT_VERSION
+    arrays: dict[str, NDArray[Any]] = {
+        "site": site_model.site,
+        "radars": site_model.radars,
+        "step_inputs": _named(site_model.step_inputs),
+        "window_inputs": _named(site_model.window_inputs),
+        "sample": model.sample,
+        "probes": model.probes,
+    }
     members = {MANIFEST: msgspec.json.encode(model.manifest), CNN_LSTM: model.cnn_lstm, SVM: model.svm}
     if model.coral_cnn_lstm:
         members |= {CORAL_CNN_LSTM: model.coral_cnn_lstm, CORAL_SVM: model.coral_svm}
@@ -102,22 +111,29 @@ def _model_from(path: Path, members: dict[str, bytes]) -> Model:
     manifest = msgspec.json.decode(members[MANIFEST], type=Manifest)
     if manifest.model_id != _model_id(members):
         raise ValueError("its content does not match its id")
-    layouts = {"site": SITE, "radars": RADAR, "step_inputs": INPUT, "window_inputs": INPUT}
-    site_model = SiteModel(**{name: _unpacked(members[f"{name}.npy"], dtype) for name, dtype in layouts.items()})
-    test_updates = _unpacked(members["test_updates.npy"], UPDATE)
-    test_answers = _unpacked(members["test_answers.npy"], ANSWER)
+
+    def stored(name: str) -> NDArray[Any]:
+        return np.asarray(np.load(io.BytesIO(members[f"{name}.npy"]), allow_pickle=False))
+
+    site, radars = migrations.by_name(stored("site"), SITE), migrations.by_name(stored("radars"), RADAR)
+    inputs = [stored("step_inputs"), stored("window_inputs")]
+    if version == 1:
+        sample, probes = migrations.by_name(stored("test_updates"), UPDATE), NO_PROBES
+        migrations.complete_format_1_site(site, stored("site"), sample)
+        inputs = [migrations.format_1_inputs(each) for each in inputs]
+    else:
+        sample, probes = migrations.by_name(stored("sample"), UPDATE), stored("probes")
     # Compiled code checks no index.
-    features = np.concatenate([site_model.step_inputs["feature"], site_model.window_inputs["feature"]])
     if not (
-        len(site_model.site) == 1
-        and 1 <= len(site_model.radars) <= MAX_RADARS
-        and ((features >= 0) & (features < FEATURE_COUNT)).all()
-        and len(test_updates) == len(test_answers)
-        and all(1 < np.diff(site_model.site[span][0])[0] < 1e9 for span in ("east_span_m", "north_span_m"))
+        len(site) == 1
+        and 1 <= len(radars) == len(manifest.training.radars) <= MAX_RADARS
+        and (probes.dtype, probes.ndim) == (np.int8, 2)
+        and all(1 < np.diff(site[span][0])[0] < 1e9 for span in ("east_span_m", "north_span_m"))
     ):
         raise ValueError("its arrays do not fit together")
+    site_model = SiteModel(site, radars, *(_numbered(path, each) for each in inputs))
     coral = members.get(CORAL_CNN_LSTM, b""), members.get(CORAL_SVM, b"")
-    return Model(manifest, site_model, members[CNN_LSTM], members[SVM], test_updates, test_answers, *coral)
+    return Model(manifest, site_model, members[CNN_LSTM], members[SVM], sample, probes, *coral)
 
 
 def load_model(path: Path) -> Model:
@@ -134,6 +150,7 @@ def load_model(path: Path) -> Model:
         zlib.error,
         EOFError,
         KeyError,
+        IndexError,
         ValueError,
         RuntimeError,
         OSError,

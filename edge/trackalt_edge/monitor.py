@@ -22,6 +22,7 @@ import msgspec
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports import Port
 from trackalt_bridge.records import Answers
+from trackalt_edge.health import Health
 
 log = logging.getLogger("trackalt")
 
@@ -52,14 +53,7 @@ class Snapshot(msgspec.Struct):
     dropped: int
     queued: int
     reopened: int
-    tracks: int
-    evicted: int
-    model_fits: bool
-    refraction_shift_deg: float
-    radar_shift_deg: dict[str, float]
-    drifted_radars: list[str]
-    unfit_radars: list[str]
-    warnings: list[str]
+    health: Health
     lost_datagrams: int | None = None
     unrecorded_bytes: int | None = None
 

@@ -8,11 +8,13 @@ from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Record
 from trackalt_edge.features import scaled
 from trackalt_edge.guard import HEADS, STEPS_PER_UNIT
-from trackalt_edge.interpreters import BATCH_SIZES, CPU, Runtime
+from trackalt_edge.interpreters import BATCH_SIZES, CORAL_ROWS, CPU, Runtime
 from trackalt_edge.site_model import SiteModel
 from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK
 
 MOST_ROWS = BATCH_SIZES[-1]
+# Runtimes round int8 arithmetic differently. In one pass through a network, that stays within this many steps.
+ROUNDING_STEPS = 8
 
 # A chunk's rows that take a step, sorted by how many of their track's come before them.
 WAVES = np.dtype(
@@ -117,6 +119,30 @@ class Networks:
         self._waves = np.zeros(1, WAVES)
         self.most_rows = len(self._steps) - 1
         self._heads = np.zeros((self.most_rows, HEADS), np.int8)
+
+    def probes(self, count: int = CORAL_ROWS) -> NDArray[np.int8]:
+        """Rows of made-up inputs to both networks, spread as real ones are, each followed by its outputs."""
+        width = sum(tensor.shape[1] for batch in (self._steps[1], self._svms[1]) for tensor in batch.inputs)
+        inputs = np.random.default_rng(0).normal(0, STEPS_PER_UNIT / 4, (count, width))
+        return self._probed(np.clip(inputs, -STEPS_PER_UNIT, STEPS_PER_UNIT - 1).astype(np.int8))
+
+    def wrong_probes(self, probes: NDArray[np.int8]) -> int:
+        """How many of these rows come out otherwise here, beyond how runtimes round."""
+        batches = self._steps[1], self._svms[1]
+        width = sum(tensor.shape[1] for batch in batches for tensor in (*batch.inputs, *batch.outputs))
+        if probes.shape[1] != width or not 0 < len(probes) <= self.most_rows:
+            return len(probes)
+        return int((abs(self._probed(probes).astype(int) - probes) > ROUNDING_STEPS).any(axis=1).sum())
+
+    def _probed(self, probes: NDArray[np.int8]) -> NDArray[np.int8]:
+        count, used = len(probes), 0
+        batches = self._steps[count], self._svms[count]
+        for batch in batches:
+            for tensor in batch.inputs:
+                tensor[:count] = probes[:, used : used + tensor.shape[1]]
+                used += tensor.shape[1]
+            batch.invoke()
+        return np.hstack([probes[:, :used], *(tensor[:count] for batch in batches for tensor in batch.outputs)])
 
     def run(
         self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import msgspec
+import numpy as np
 
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
@@ -22,11 +23,12 @@ SAVE_EVERY_S = 3600.0
 UNSAVED_AFTER_RESET_S = 3600.0
 
 _CLOSE_WITHIN_S = 5.0
-_MAX_FILE_BYTES = 2**16
+_MAX_FILE_BYTES = 2**18
 
 
 class _Shifts(msgspec.Struct):
     model_id: str
+    time: float  # the feed's
     shift_rad: list[float]
     covariance: list[list[float]]
 
@@ -38,6 +40,8 @@ class _File(msgspec.Struct):
 
 class SavedCalibration:
     """Only the shifts and their covariance are kept. Whether the model fits is judged afresh after each start.
+
+    They go stale by the feed's own time, as in any quiet spell, since the device's clock may say anything.
 
     With `live_only`, a feed whose time runs at over twice the clock's pace is a replay, and is not saved.
     """
@@ -78,14 +82,14 @@ class SavedCalibration:
             self._writer.join(_CLOSE_WITHIN_S)
 
     def _is_the_sites(self) -> bool:
-        calibration, now = self._engine.calibration, time.monotonic()
-        hurried = self._live_only and calibration["elapsed_s"] > 2 * (now - self._started_at) + NEW_TRACK_AFTER_S
-        borne_out = bool(calibration["confirmed"]) and self._engine.health().model_fits
-        return borne_out and not hurried and now >= self._allowed_at
+        now = time.monotonic()
+        hurried = self._live_only and self._engine.elapsed_s > 2 * (now - self._started_at) + NEW_TRACK_AFTER_S
+        return self._engine.is_borne_out and not hurried and now >= self._allowed_at
 
     def _content(self) -> bytes:
         live = self._engine.calibration
-        shifts = msgspec.json.encode(_Shifts(self._model_id, live["shift_rad"].tolist(), live["covariance"].tolist()))
+        kept = (live[name].tolist() for name in ("time", "shift_rad", "covariance"))
+        shifts = msgspec.json.encode(_Shifts(self._model_id, *kept))
         return msgspec.json.encode(_File(msgspec.Raw(shifts), zlib.crc32(shifts)))
 
     def _write(self, content: bytes) -> None:
@@ -114,8 +118,8 @@ class SavedCalibration:
         except (OSError, ValueError, msgspec.DecodeError) as error:
             log.warning("Ignoring the saved calibration %s (%s). Starting from the model's own.", self._path, error)
             return False
-        live["shift_rad"] = shifts.shift_rad
-        # Nothing says how long the device was off, so the doubt of a fresh start stays on top.
-        live["covariance"] += shifts.covariance
+        live["time"], live["shift_rad"] = shifts.time, shifts.shift_rad
+        # The feed's time may mislead too. So a fresh start's doubt stays on top, and the doubt that it has all gone.
+        live["covariance"] += shifts.covariance + np.outer(shifts.shift_rad, shifts.shift_rad)
         log.info("Resuming the live calibration from %s.", self._path)
         return True

@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
 from trackalt_bridge.ports import Port, SerialPort
 from trackalt_bridge.recorder import FolderRecorder
-from trackalt_bridge.records import Updates, blank_updates, track_ids
+from trackalt_bridge.records import ANSWER, Updates, blank_updates, track_ids
 from trackalt_bridge.udp import UdpPort
 from trackalt_bridge.wire import Reset, WireFormat, context_of, skipped_by
 from trackalt_edge.diagnosis import Diagnosis
@@ -109,8 +110,7 @@ class Service:
         sample["time"] = sample["lat_deg"] = sample["lon_deg"] = sample["alt_m"] = 1.0
         for event in self._wire.decode(self._wire.decoder(PLAIN_FEED), [self._wire.encode_updates(sample)], True):
             if not isinstance(event, Reset):
-                self._wire.encode_answers(self._engine.answer(event))
-        self._engine.reset()
+                self._wire.encode_answers(np.zeros(len(event), ANSWER))
 
     def _answer_input(self, stop: StopRequest) -> None:
         """Carry on until a port goes or returns, the input ends, or the last answer after that is written."""
@@ -179,7 +179,7 @@ class Service:
             reopened=self._reopened,
             lost_datagrams=self._source.lost_datagrams() if isinstance(self._source, UdpPort) else None,
             unrecorded_bytes=self._recorder.unrecorded_bytes if self._recorder else None,
-            **msgspec.structs.asdict(msgspec.structs.replace(self._engine.health(), warnings=self._warnings)),
+            health=msgspec.structs.replace(self._engine.health(), warnings=self._warnings),
         )
 
     def _end_cut_record(self) -> None:

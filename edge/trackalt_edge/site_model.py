@@ -11,7 +11,7 @@ ELEVATION_KNOTS = 256
 SURFACE_TERMS = 16
 PLOT_NOISE_TERMS = 12
 TRACK_NOISE_TERMS = 7
-MODES = 4  # of vertical motion; the first is level flight
+MODES = 5  # of vertical motion: level, a slow drift, a steady climb or descent, a manoeuvre, and a lost track
 COVERAGE_CELLS = 32
 DRIFT_TIMES = 3  # running means of the innovation
 
@@ -53,6 +53,8 @@ SITE = np.dtype(
         ("uses_climb", "?"),
         ("uses_sigma", "?"),
         ("self_calibrates", "?"),
+        ("compares_radars", "?"),  # to that end; otherwise it goes by level flights
+        ("skipped_checks", "i8"),  # a bit for each `column_checks.Check`
         ("stage", "i8"),
         # The tracker as a whole.
         ("constant_m", "f8"),  # mean correction
@@ -65,6 +67,7 @@ SITE = np.dtype(
         ("climb_noise_m2ps3", "f8", (MODES,)),
         ("climb_decay_per_s", "f8", (MODES,)),
         ("climb_kick_m2ps2", "f8", (MODES,)),  # variance that entering the mode adds to the climb rate
+        ("alt_kick_m2", "f8", (MODES,)),  # and to the altitude
         ("start_mode", "f8", (MODES,)),
         ("start_climb_m2ps2", "f8"),
         ("start_spread", "f8"),
@@ -73,33 +76,40 @@ SITE = np.dtype(
         ("slope_trust", "f8"),
         ("track_spread", "f8"),
         ("track_overlap", "f8"),
+        ("jump_lead", "f8"),  # how much of the tracker's latest jump is added to it, to undo its smoothing
+        ("rise_lead", "f8"),  # the same of its latest rise beyond the filter's
         # What training covered: (lowest, highest) pairs, and a map in the first radar's east and north.
         ("alt_span_m", "f8", (2,)),
         ("speed_span_mps", "f8", (2,)),
+        ("slow_mps", "f8"),  # few flights with truth were slower
         ("climb_span_mps", "f8", (2,)),
         ("snr_span_db", "f8", (2,)),
-        ("alt_sources", "i8"),  # a bit for each that training saw; none if its format had no such field
+        ("new_alt_source", "u1", (256,)),  # for each `alt_source`; all zero if training's format had no such field
         ("east_span_m", "f8", (2,)),
         ("north_span_m", "f8", (2,)),
         ("covered", "u1", (COVERAGE_CELLS, COVERAGE_CELLS)),
         ("reach_m", "f8"),  # no correction farther than this from the nearest radar
         ("jump_m", "f8"),  # a track that strays farther in one update is implausible
         ("alt_jump_m", "f8"),
+        ("usual_refraction_rad", "f8"),  # about the furthest that the live calibration moves on the training days
+        ("usual_antenna_rad", "f8"),
         # Calibrated after quantization.
         ("validated", "?"),  # some flights could be held out
         ("bound_scale", "f8"),
         ("fallback_bound_scale", "f8"),
+        ("flat_bound_m", "f8"),  # if not zero, the bound for all: held-out flights bore out nothing finer
     ],
     align=True,
 )
 
-# Training picks its inputs by these groups. Model files refer to features by position, so new ones go last.
+# Training picks its inputs by these groups. Model files refer to features by name, so a name's meaning is frozen.
 FEATURE_GROUPS = {
     "filter": (
         *("innovation", "moved", "sigma", "noise", "slope", "climb", "climb_sigma", "surprise", "level_time"),
-        *("unsettled", "correction", "track_gap", "slow_track_gap", "climb_gap"),
+        *("unsettled", "correction", "track_gap", "slow_track_gap", "climb_gap", "climb_change"),
     ),
     "modes": ("mode_weight", "mode_gap", "drift"),
+    "levels": ("on_level", "level_pull"),
     "update": ("interval", "youth", "plot_age", "tracker_jump", "tracker_sigma", "elevation", "range"),
     "motion": ("alt", "speed", "turn", "speedup"),
     "aspect": ("cos_aspect", "broadside"),
@@ -110,10 +120,16 @@ FEATURE_GROUPS = {
 }
 _SHAPES = {"mode_weight": (MODES,), "mode_gap": (MODES,), "drift": (DRIFT_TIMES,)}
 FEATURES = np.dtype([(name, "f4", _SHAPES.get(name, ())) for group in FEATURE_GROUPS.values() for name in group])
-FEATURE_COUNT = FEATURES.itemsize // 4
+FEATURE_NAMES = [
+    f"{name}_{index}" if name in _SHAPES else name
+    for name in FEATURES.names or ()
+    for index in range(*_SHAPES.get(name, (1,)))
+]
+FEATURE_COUNT = len(FEATURE_NAMES)
 
 # One input of a network: which feature it is, and how that maps to [-1, 1].
 INPUT = np.dtype([("feature", "i4"), ("centre", "f4"), ("gain", "f4")])
+NAMED_INPUT = np.dtype([("name", "U32"), ("centre", "f4"), ("gain", "f4")])  # as a model file holds it
 
 
 @dataclass

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import Record
+from trackalt_edge.calibration import add_effect, offset_of
 from trackalt_edge.geometry import Place, Sight, clipped, sight_from
 from trackalt_edge.site_model import ELEVATION_KNOTS, PLOT_NOISE_TERMS, SURFACE_TERMS, TRACK_NOISE_TERMS
 
@@ -90,8 +91,12 @@ def radar_weight(site: Record, sight: Sight) -> float:
 
 
 @compiled
-def track_view(site: Record, radars: Record, place: Place, alt_m: float) -> TrackView:
+def track_view(site: Record, radars: Record, place: Place, alt_m: float, effect: Record) -> TrackView:
+    """Also fills in the `effect` of each live shift on the tracker's altitude."""
     total = bias_m = 0.0
+    shifts = offset_of(len(radars))
+    for shift in range(shifts):
+        effect[shift] = 0.0
     nearest, nearest_sight = 0, Sight(math.inf, 0.0, 0.0, 0.0, 0.0, 0.0)
     for index in range(len(radars)):
         sight = sight_from(radars[index], place, alt_m)
@@ -99,8 +104,11 @@ def track_view(site: Record, radars: Record, place: Place, alt_m: float) -> Trac
         total += weight
         error_rad = bias_rad(radars[index].track_surface, bias_terms(site, sight), sight.sin_elevation)
         bias_m += weight * sight.range_m * error_rad
+        add_effect(site, index, sight, weight, effect)
         if sight.range_m < nearest_sight.range_m:
             nearest, nearest_sight = index, sight
+    for shift in range(shifts):
+        effect[shift] *= 1 / total
     return TrackView(bias_m / total - site.constant_m, min(1 / math.sqrt(total), 4.0), nearest, nearest_sight)
 
 

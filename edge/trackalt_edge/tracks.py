@@ -6,6 +6,7 @@ from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, TRACK_ID_BYTES, WINDOW_UPDATES, Record
 from trackalt_edge.calibration import SHIFTS
 from trackalt_edge.imm import MODE
+from trackalt_edge.level_flight import LEG, LEVEL
 from trackalt_edge.site_model import DRIFT_TIMES, MODES
 
 MAX_TRACKS = 20_480
@@ -23,6 +24,7 @@ TRACK = np.dtype(
         ("on_trial", "?"),  # it contradicts the track that holds its id, and must prove itself to take over
         ("updates", "i8"),
         ("network_steps", "i8"),
+        ("upset_time", "f8"),  # when it last contradicted that track
         ("heard_s", "f8"),  # on the clock's `elapsed_s`
         # Its latest update.
         ("time", "f8"),
@@ -30,6 +32,10 @@ TRACK = np.dtype(
         *((name, "f8") for name in ("alt_m", "v_east_mps", "v_north_mps", "v_up_mps", "turn_radps", "speedup_mps2")),
         # Its latest plot, to know a repeat.
         *((name, "f8") for name in ("plot_time", "plot_radar_id", "plot_alt_m", "unfit_time")),
+        # For `column_checks`: the plot that its latest update showed, and its rise since a recent update.
+        *((f"shown_{name}", "f8") for name in ("alt_m", "plot_time", "radar_id", "snr_db", "since")),
+        ("dead_plots", "i8"),
+        *((name, "f8") for name in ("rise_time", "rise_alt_m", "stated_rise_m")),
         # The physics stage.
         ("measurements", "i8"),
         ("filter_time", "f8"),
@@ -37,12 +43,16 @@ TRACK = np.dtype(
         ("two_radars_time", "f8"),  # when a plot last came from another radar than the one before
         ("correction_m", "f8"),  # lately; the track surface is looked up at the altitude so corrected
         ("modes", MODE, (MODES,)),
-        ("alt_per_shift", "f4", (SHIFTS,)),
-        ("climb_per_shift", "f4", (SHIFTS,)),
         # Long memory for the features, which int8 state cannot keep.
-        *((name, "f8") for name in ("surprise", "level_s", "unsettled", "track_gap_m")),
+        *((name, "f8") for name in ("surprise", "level_s", "unsettled", "track_gap_m", "past_climb_mps")),
+        ("showed_level", "?"),  # to `flight_levels`
         ("drift", "f8", (DRIFT_TIMES,)),
         *((f"window_{name}", "f4", (WINDOW_UPDATES,)) for name in ("ago_s", "alt_m", "error_m", "sigma_m")),
+        # The live calibration, from plots or from level flight.
+        ("alt_per_shift", "f4", (SHIFTS,)),
+        ("climb_per_shift", "f4", (SHIFTS,)),
+        ("leg", LEG),
+        ("level", LEVEL),
     ],
     align=True,
 )
@@ -143,8 +153,8 @@ def add(table: Record, tracks: Record, track_id: Record, on_trial: bool, elapsed
         track.track_id[position] = track_id[position]
     track.bucket = bucket_of(track_id)
     track.next_in_bucket, table.buckets[track.bucket] = table.buckets[track.bucket], slot
-    track.on_trial = on_trial
-    track.updates = track.network_steps = track.measurements = 0
-    track.plot_time = track.unfit_time = track.two_radars_time = -np.inf
+    track.on_trial, track.showed_level = on_trial, False
+    track.updates = track.network_steps = track.measurements = track.dead_plots = 0
+    track.plot_time = track.unfit_time = track.two_radars_time = track.upset_time = -np.inf
     _link_as_latest(tracks, slot)
     return slot

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.column_map import OURS, REQUIRED, Column, Kind, units_of, utc_offset_s
-from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, radar_number
+from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, radar_number
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
 from trackalt_bridge.spellings import Clock, plain_name
 from trackalt_bridge.units import DAY_S
@@ -18,8 +18,6 @@ Value = TypeVar("Value")
 Records = NDArray[np.void]
 Faults = list[tuple[str, NDArray[np.bool_]]]
 
-# Seconds of the day may count on past midnight. No recording is from 1970.
-UNDATED_BELOW_S = 365 * DAY_S
 
 _UNIT_WORDS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels"}
 

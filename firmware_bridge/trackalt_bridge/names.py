@@ -2,6 +2,9 @@
 
 import math
 import re
+from collections.abc import Iterable
+
+from trackalt_bridge.units import DAY_S
 
 # How programs and spreadsheets write "no value" in a column of numbers. An id is never one of these.
 ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
@@ -9,11 +12,16 @@ ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
 MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
 # As seconds this is the year 5138; as milliseconds, 1973.
 MAX_TIME_S = 1e11
+# Seconds of the day may count on past midnight. No recording is from 1970.
+UNDATED_BELOW_S = 365 * DAY_S
 
 # Numbers below this are left to radars that have one: ASTERIX's SAC and SIC fill 16 bits.
 FIRST_NAME_NUMBER = 2**16
 _NAME_NUMBERS = 2**31 - FIRST_NAME_NUMBER
 _NUMBER = re.compile(r"[+-]?(nan|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)", re.ASCII | re.IGNORECASE)
+# Updates carry only the number, so the way back to a name is kept here.
+_names_read: dict[float, str] = {}
+_MOST_NAMES, _MOST_LETTERS = 4096, 64
 
 
 def radar_number(text: str) -> float:
@@ -24,7 +32,28 @@ def radar_number(text: str) -> float:
     if _NUMBER.fullmatch(text):
         return float(text)
     name = text.encode()
-    return name_number(name, 0, len(name))
+    number = name_number(name, 0, len(name))
+    if len(_names_read) < _MOST_NAMES:
+        _names_read[number] = text
+    return number
+
+
+def radar_name(number: float) -> str:
+    """The name that this process has read for the number, fit to print, or else the number."""
+    name = _names_read.get(number, f"{number:.15g}")
+    return "".join(letter if letter.isprintable() else "?" for letter in name[:_MOST_LETTERS])
+
+
+def read_radar_names(lines: bytes, numbers: Iterable[float]) -> bool:
+    """The compiled line parser keeps no text. This finds the names behind the numbers that it gave.
+
+    Returns whether it had to search.
+    """
+    if wanted := set(numbers) - _names_read.keys():
+        for cell in set(re.split(rb"[,;\t\r\n*]", lines)):
+            if name_number(name := cell.strip(b' "'), 0, len(name)) in wanted:
+                radar_number(name.decode(errors="replace"))
+    return bool(wanted)
 
 
 # The line parser compiles this very function.

@@ -16,6 +16,7 @@ from trackalt_bridge.column_map import Layout
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.formats import FORMATS
+from trackalt_bridge.names import FIRST_NAME_NUMBER, read_radar_names
 from trackalt_bridge.recording_file import Entry, Kind, RecordingReader, sniff_wire_format
 from trackalt_bridge.records import Updates
 from trackalt_bridge.units import DAY_S
@@ -28,6 +29,8 @@ EARLIEST_CLOCK_TIME = 1_577_836_800.0
 CLOCK_TOLERANCE_S = 300.0
 
 _BATCH_BYTES = 2**18
+# A radar whose id is a large number has no name to find.
+_MOST_SEARCHES = 20
 _BATCH_SPAN_S = 60.0
 _HEAD_BYTES = 2**14
 # Where a file is damaged, the two ends of the gap must not join into a record: this makes it overlong.
@@ -60,7 +63,7 @@ class RecordedUpdates:
             raise InputError(f"{self._name} holds {self.format_name!r}, which this release cannot read. Upgrade it.")
         self._wire = FORMATS[self.format_name]
         self._decoder: UpdateDecoder | None = None
-        self._earlier_unreadable = self._strays = 0
+        self._earlier_unreadable = self._strays = self._searches = 0
         self._clock_doubted = self._after_damage = False
 
     @property
@@ -92,6 +95,7 @@ class RecordedUpdates:
             for event in self._events(batch):
                 if not isinstance(event, Reset):
                     held.append(self._dated(event, batch.arrival_time))
+                    self._name_radars(event, batch)
                     count += len(event)
                 elif not self._wire.reset:
                     self._strays += sum(map(len, held))
@@ -100,6 +104,11 @@ class RecordedUpdates:
                     yield from held
                     held.clear()
         yield from held
+
+    def _name_radars(self, updates: Updates, batch: _Batch) -> None:
+        if self.format_name == "csv" and self._searches < _MOST_SEARCHES:
+            named = np.unique(updates["radar_id"][updates["radar_id"] >= FIRST_NAME_NUMBER])
+            self._searches += read_radar_names(b"".join(batch.pieces), named.tolist())
 
     def _plain_entries(self) -> Iterator[Entry]:
         while data := self._file.read(_BATCH_BYTES):

@@ -17,6 +17,10 @@ Floats: TypeAlias = NDArray[np.float64]
 TRACK_ID_BYTES = 64
 # Track ids get reused: after this much silence, the same id is another track.
 NEW_TRACK_AFTER_S = 60.0
+# A track with no new plot for this long is coasting: it is longer than two turns of a slow surveillance radar.
+COASTING_AFTER_S = 25.0
+# Plot ages are coarse (a quarter of a second in ASTERIX), so one plot's time wobbles from report to report.
+SAME_PLOT_S = 0.5
 # `window_error_m` is the mean over this many updates.
 WINDOW_UPDATES = 16
 

@@ -1,4 +1,4 @@
-"""Measure `trackalt run` on this machine, with a stream made from the model's own self-test."""
+"""Measure `trackalt run` on this machine, with a stream made from the model's sample of updates."""
 
 import os
 import platform
@@ -75,7 +75,7 @@ def measure_board(model: Path, updates_per_run: int) -> BoardSpeed:
     """Copies share their errors, so most answers are `outside`. They take the filter and both networks all the same."""
     require_ports()
     lone = min(LONE_UPDATES, updates_per_run)
-    stream = many_tracks(load_model(model).test_updates, LIVE_TRACKS, RUNS * (updates_per_run + lone))
+    stream = many_tracks(load_model(model).sample, LIVE_TRACKS, RUNS * (updates_per_run + lone))
     with closing(Driver(run_command(model, CSV), CSV)) as driver:
         runs = []
         for part in np.split(stream, RUNS):

@@ -38,8 +38,7 @@ def page_of(evaluation, folder):
 
 
 def editable(model):
-    untested = {"test_updates": model.test_updates[:0], "test_answers": model.test_answers[:0]}
-    return dataclasses.replace(model, site_model=model.site_model.copy(), **untested)
+    return dataclasses.replace(model, site_model=model.site_model.copy())
 
 
 def test_command_writes_one_offline_page_with_the_figures_that_it_prints(trackalt, model_path, site, tmp_path):

@@ -13,6 +13,7 @@ from trackalt_bridge import recorder as recorder_module
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.formats import ASTERIX, CSV, FORMATS
+from trackalt_bridge.names import radar_name
 from trackalt_bridge.recorder import FolderRecorder
 from trackalt_bridge.recording_file import MAGIC, Kind, RecordingReader, entry_bytes, file_header, sniff_wire_format
 from trackalt_bridge.recording_replay import RecordedUpdates
@@ -146,3 +147,9 @@ def test_a_disk_that_hangs_holds_up_nothing_and_takes_bounded_memory(tmp_path, m
     recorder.close()
     assert refused > 2 * 10**7 - recorder_module.MAX_QUEUED_BYTES - 10**5
     assert "too slow" in warnings[0]
+
+
+def test_radars_named_on_recorded_lines_can_be_called_by_those_names():
+    lines = b'5,7,55,8,1000,,,,,Kettle Hill\n6,7,55,8,1000,,,,,"Ness\x1b"\n7,7,55,8,1000,,,,,70000\n'
+    updates = replayed(file_header("csv") + entry_bytes(Kind.STREAM, 0.0, lines))
+    assert [radar_name(number) for number in updates["radar_id"]] == ["Kettle Hill", "Ness?", "70000"]

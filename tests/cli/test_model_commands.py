@@ -1,6 +1,8 @@
 import gzip
+import io
 import json
 
+import pandas as pd
 import pytest
 
 from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
@@ -12,6 +14,21 @@ def test_correct_writes_the_engines_answers_under_a_header(trackalt, site, model
     done = trackalt("correct", model_path, site / "test-tracks.csv.gz")
     assert done.stdout.encode().startswith(ANSWER_HEADER + encode_answers(answer(updates[:50])))
     assert done.stdout.count("\n") == gzip.decompress((site / "test-tracks.csv.gz").read_bytes()).count(b"\n")
+
+
+def test_correct_writes_the_last_status_with_a_warning_that_has_since_gone(trackalt, site, model_path, tmp_path):
+    tracks = pd.read_csv(site / "test-tracks.csv.gz")
+    tracks.loc[3000:9000, ["v_east_mps", "v_north_mps"]] *= 1.944
+    tracks.to_csv(tmp_path / "tracks.csv", index=False)
+    done = trackalt("correct", model_path, tmp_path / "tracks.csv", "--status", tmp_path / "status.json", check=True)
+    status, answers = json.loads((tmp_path / "status.json").read_text()), pd.read_csv(io.StringIO(done.stdout))
+    assert {name: count for name, count in status["answers"].items() if count} == dict(answers["status"].value_counts())
+    assert sum(status["outside"].values()) == status["answers"]["outside"]
+    assert status["outside"]["speed_unit"] > 5800
+    assert answers["status"].iloc[-100:].eq("ok").any()
+    (warning,) = status["warnings"]
+    assert "knots" in warning
+    assert trackalt("correct", model_path, tmp_path / "tracks.csv", "--status", tmp_path / "tracks.csv").returncode == 2
 
 
 def test_evaluate_reports_a_gain_and_warns_only_about_the_training_day(trackalt, site, model_path):
@@ -31,7 +48,7 @@ def test_evaluate_reports_a_gain_and_warns_only_about_the_training_day(trackalt,
 
 def test_inspect_gives_a_models_held_out_figures(trackalt, model_path, model):
     facts = json.loads(trackalt("inspect", model_path, "--json").stdout)
-    assert (facts["format_version"], facts["stages"]) == (1, "physics+cnn-lstm")
+    assert (facts["format_version"], facts["stages"]) == (2, "physics+cnn-lstm")
     assert facts["int8_rmse_m"] == model.manifest.int8_rmse_m
     assert facts["model_id"] in trackalt("inspect", model_path).stdout
 

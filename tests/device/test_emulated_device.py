@@ -12,7 +12,6 @@ import time
 import pytest
 
 from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
-from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model, save_model
 from trackalt_edge.site_model import Stage
 
@@ -54,7 +53,6 @@ def second_path(model_path, tmp_path_factory):
     """The same site without the network's correction, so that its answers differ."""
     model, path = load_model(model_path), tmp_path_factory.mktemp("second") / "physics.trackalt"
     model.site_model.site["stage"], model.manifest.stages = Stage.PHYSICS, "physics"
-    model.test_answers = Engine(model).answer(model.test_updates)
     save_model(model, path)
     return path
 
@@ -159,7 +157,7 @@ class TestCmdlineAsOnBookworm:
         assert refusal.returncode == 2 and "is damaged" in refusal.stderr
 
         model = load_model(model_path)  # this one is a sound file, so only the device's self-test can tell
-        model.test_answers["correction_m"] += 500
+        model.probes[:, -1] ^= 64
         save_model(model, damaged)
         refusal = trackalt("deploy", damaged, *remote)
         assert refusal.returncode == 1 and "self-test failed on the device" in refusal.stderr

@@ -136,9 +136,15 @@ def test_the_trackers_own_word_on_coasting_and_track_end_is_taken(answer, one_tr
     assert list(answer(flagged)["status"][[20, 30, 31]]) == [Status.COASTING, Status.OK, Status.WARMING]
 
 
+def test_a_last_update_with_no_altitude_still_ends_its_track(answer, one_track):
+    updates = one_track.copy()
+    updates["ended"][30], updates["alt_m"][30] = True, np.nan
+    assert answer(updates)["status"][29:32].tolist() == [Status.OK, Status.UNUSABLE, Status.WARMING]
+
+
 def test_an_altitude_source_that_training_never_saw_is_outside(model, one_track):
     trained_on_radar = dataclasses.replace(model, site_model=model.site_model.copy())
-    trained_on_radar.site_model.site["alt_sources"] = 1 << 3
+    trained_on_radar.site_model.site["new_alt_source"][0, 4:] = 1
     sourced = one_track.copy()
     sourced["alt_source"], sourced["alt_source"][40] = 3, 8
     answers = Engine(trained_on_radar).answer(sourced)

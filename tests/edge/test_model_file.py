@@ -85,8 +85,25 @@ def test_a_pickle_in_a_model_is_never_run(model, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["model.trackalt"]
 
 
-def test_an_engine_that_answers_otherwise_fails_the_self_test(model):
-    changed = dataclasses.replace(model, site_model=model.site_model.copy())
-    changed.site_model.radars["plot_surface"] *= -1
+@pytest.mark.parametrize("column", [0, -1, -3], ids=["an input", "the SVM's output", "the LSTM's state"])
+def test_networks_that_compute_otherwise_fail_the_self_test(model, column):
+    probes = model.probes.copy()
+    probes[:, column] ^= -128
     with pytest.raises(InputError, match="self-test"):
-        Engine(changed)
+        Engine(dataclasses.replace(model, probes=probes))
+
+
+def test_a_change_in_behaviour_is_no_reason_to_refuse_a_model(model, updates, answer):
+    changed = dataclasses.replace(model, site_model=model.site_model.copy())
+    changed.site_model.site["alt_span_m"] = 0, 1
+    assert (Engine(changed).answer(updates)["status"] != answer(updates)["status"]).any()
+
+
+def test_features_go_by_name_and_an_unknown_one_asks_for_an_upgrade(model, model_path, tmp_path, monkeypatch):
+    names = model_file.FEATURE_NAMES
+    monkeypatch.setattr(model_file, "FEATURE_NAMES", names[::-1])
+    moved = load_model(model_path).site_model.step_inputs["feature"]
+    assert moved.tolist() == (len(names) - 1 - model.site_model.step_inputs["feature"]).tolist()
+    monkeypatch.setattr(model_file, "FEATURE_NAMES", [name.replace("youth", "other") for name in names])
+    with pytest.raises(InputError, match=r"'youth'.*Upgrade"):
+        load_model(model_path)

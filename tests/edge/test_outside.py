@@ -128,8 +128,8 @@ def test_one_damaged_value_is_not_ok_and_spoils_neither_track_nor_calibration(en
 
 
 def test_an_exact_tracker_with_noisy_truth_gets_no_correction(tmp_path):
-    write_site(simulate(Scenario(seed=1, hours=1, exact_tracker=True)), tmp_path, "train")
-    (tmp_path / "quick.toml").write_text("epochs = 1")
+    write_site(simulate(Scenario(seed=1, hours=0.4, exact_tracker=True)), tmp_path, "train")
+    (tmp_path / "quick.toml").write_text("epochs = 1\nrepeats = 0")
     tracks, truth = [tmp_path / "train-tracks.csv.gz"], [tmp_path / "train-truth.csv.gz"]
     api.train(tracks, truth, tmp_path / "run", tmp_path / "radars.csv", tmp_path / "quick.toml")
     api.convert(tmp_path / "run", tmp_path / "exact.trackalt")

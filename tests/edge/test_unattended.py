@@ -14,11 +14,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from trackalt_analysis.scores import rms
+from trackalt_analysis.simulator import Scenario, simulate
+from trackalt_analysis.simulator.mishaps import weather
 from trackalt_bridge.csv_writer import encode_answers, encode_updates
 from trackalt_bridge.formats import JSONL
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
 from trackalt_edge import saved_calibration
 from trackalt_edge.engine import Engine
+from trackalt_edge.reasons import Reason
 from trackalt_edge.saved_calibration import SavedCalibration
 from trackalt_hardware.harness_link import Link
 
@@ -175,6 +179,7 @@ def test_every_status_field_is_on_the_operations_page(cabinet, pytestconfig):
     cabinet.start("--in", address, "--state", cabinet.folder, "--record", cabinet.folder)
     page = (pytestconfig.rootpath / "docs/operations.md").read_text()
     assert {"lost_datagrams", "unrecorded_bytes", "calibration_resumed"} < cabinet.status.keys()
+    assert [reason for reason in Reason if reason and f"`{reason.name.lower()}`" not in page] == []
     assert [key for key in cabinet.status if f"`{key}`" not in page] == []
 
 
@@ -218,6 +223,31 @@ def test_calibration_is_saved_while_running_and_a_damaged_file_is_ignored(engine
         engine.reset()
         assert not SavedCalibration(tmp_path, engine, live_only=False).resumed
         assert not engine.calibration["shift_rad"].any()
+
+
+@pytest.mark.parametrize("kind", ["model", "bare_model"])
+def test_a_saved_calibration_is_resumed_after_a_short_stop_and_does_no_harm_after_other_weather(
+    request, kind, tmp_path
+):
+    engine, (stormy, _) = Engine(request.getfixturevalue(kind)), weather(Scenario(seed=1, day=2, hours=3), 0.5)
+    stop = np.searchsorted(stormy.updates["time"], stormy.updates["time"][-1] - 540)
+    saved = SavedCalibration(tmp_path, engine, live_only=False)
+    engine.answer(stormy.updates[:stop])
+    saved.close()
+
+    def resumed_over_fresh(updates, true_alt_m):
+        engine.reset()
+        fresh_m = rms(engine.answer(updates)["corrected_alt_m"] - true_alt_m)
+        engine.reset()
+        assert SavedCalibration(tmp_path, engine, live_only=False).resumed
+        return rms(engine.answer(updates)["corrected_alt_m"] - true_alt_m) / fresh_m
+
+    soon = stormy.updates["time"] > stormy.updates["time"][stop] + 60
+    assert resumed_over_fresh(stormy.updates[soon], stormy.true_alt_m[soon]) < 0.9
+    for day in (1, 3):  # the feed's time may run back, too
+        calm = simulate(Scenario(seed=1, day=day, hours=1))
+        first = calm.updates["time"] < calm.updates["time"][0] + 480
+        assert resumed_over_fresh(calm.updates[first], calm.true_alt_m[first]) < 1.05
 
 
 def test_a_hurried_replay_is_not_saved_and_a_failed_save_is_a_warning(engine, updates, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 from trackalt_bridge.errors import InputError
 from trackalt_edge.estimator import ESTIMATE
 from trackalt_train.config import Config, load_config
+from trackalt_train.emphasis import EMPHASIS
 from trackalt_train.network_fit import Lesson, NetworkTrainer
 
 
@@ -49,10 +50,11 @@ def test_each_training_method_learns_from_the_past_of_a_track(settings):
     )
     estimates = np.zeros(100_000, ESTIMATE)
     estimates["slot"], estimates["sigma_m"], estimates["first_step"][::500] = 1, 1.0, True
-    inputs, ones = random.uniform(-1, 1, (len(estimates), 3)).astype(np.float32), np.ones(len(estimates))
-    lesson = Lesson.of(inputs, estimates, 2.0 * (inputs[:, 0] + np.roll(inputs[:, 1], 2)), ones, ones, 1.0)
+    inputs, emphasis = random.uniform(-1, 1, (len(estimates), 3)).astype(np.float32), np.ones(len(estimates), EMPHASIS)
+    emphasis["miss_cost"] = 0
+    lesson = Lesson.of(inputs, estimates, 2.0 * (inputs[:, 0] + np.roll(inputs[:, 1], 2)), emphasis, 1.0)
     trainer = NetworkTrainer(3, config)
-    trainer.network.set_weights(trainer.fit(lesson, lesson, random)[0])
+    trainer.network.set_weights(trainer.fit(lesson, lesson, random, 1.0, None)[0])
     wanted = lesson.targets[:500, 3]
     assert np.std(trainer.network(inputs[None, :500]).numpy()[0, :, 0] - wanted) < 0.5 * wanted.std()
     if config.max_norm:

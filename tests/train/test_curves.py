@@ -12,12 +12,12 @@ def run_with(*curves):
 
 
 def test_every_recorded_loss_is_drawn_and_each_kind_is_named_once():
-    axes = curves_figure(run_with(Curves([3, 2], []), Curves([4, 3], [5, 4]), Curves([6], [7]))).axes[0]
+    axes = curves_figure(run_with(Curves([3, 2], [], 2), Curves([4, 3], [5, 4], 2), Curves([6], [7], 1))).axes[0]
     assert [list(line.get_ydata()) for line in axes.lines] == [[3, 2], [4, 3], [5, 4], [6], [7]]
     assert axes.get_legend_handles_labels()[1] == ["training", "training, each fold", "validation, each fold"]
 
 
 def test_run_with_a_loss_that_diverged_still_gets_its_picture(tmp_path):
-    save_curves(run_with(Curves([1.0, float("nan"), float("inf")], [])), tmp_path)
+    save_curves(run_with(Curves([1.0, float("nan"), float("inf")], [], 3)), tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["learning-curves.png"]
     assert imread(tmp_path / "learning-curves.png").std() > 0

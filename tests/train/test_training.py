@@ -1,3 +1,4 @@
+import dataclasses
 import logging
 
 import numpy as np
@@ -7,6 +8,7 @@ from trackalt import api
 from trackalt_analysis.matching import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
+from trackalt_bridge.names import radar_number
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit
@@ -55,7 +57,8 @@ def test_radars_are_located_from_their_plots():
 @pytest.fixture(scope="module")
 def one_short_flight():
     simulation = simulate(Scenario(seed=4, hours=0.5))
-    rows = np.flatnonzero(simulation.flight == np.bincount(simulation.flight).argmax())[:120]
+    heard = np.isfinite(match(simulation.updates, simulation.truth).true_alt_m)
+    rows = np.flatnonzero(simulation.flight == np.bincount(simulation.flight, heard).argmax())[:120]
     return type(simulation)(**vars(simulation) | {"updates": simulation.updates[rows]})
 
 
@@ -65,6 +68,22 @@ def test_too_little_data_gives_a_model_that_corrects_nothing(one_short_flight):
     assert (model.manifest.stages, model.manifest.int8_rmse_m) == ("none", None)
     assert (answers["status"] == Status.OUTSIDE).all()
     assert not answers["correction_m"].any()
+
+
+def test_any_alt_source_can_be_learnt_and_radars_keep_their_names(one_short_flight, tmp_path):
+    updates = one_short_flight.updates.copy()
+    updates["alt_source"] = 255
+    names = {number: f"Hill {number}" for number in range(1, 5)}
+    updates["radar_id"] = [radar_number(names[number]) for number in updates["radar_id"]]
+    radars = one_short_flight.radars.copy()
+    radars["radar_id"] = [radar_number(name) for name in names.values()]
+    model = trained(dataclasses.replace(one_short_flight, updates=updates, radars=radars))
+    updates["alt_source"][-7:] = 63
+    engine = Engine(model)
+    engine.answer(updates)
+    assert engine.health().outside["alt_source"] == 7
+    assert [radar.radar_id for radar in model.manifest.training.radars] == list(names.values())
+    assert engine.health().radar_shift_deg and set(engine.health().radar_shift_deg) <= set(names.values())
 
 
 def test_a_seed_fixes_the_model(one_short_flight, tmp_path):

@@ -37,7 +37,7 @@ def device_options(command: Callable[..., None]) -> Callable[..., None]:
 def deploy(model: Path, device: "Device", code: bool) -> None:
     """Put a model on a flashed device, over ssh.
 
-    The device replays the model's self-test, switches, and goes back if the service does not come up healthy.
+    The device runs the model's self-test, switches, and goes back if the service does not come up healthy.
     Exits with status 1 if the device keeps what it had.
     """
     click.echo(device.deploy(model, code).summary())

@@ -11,6 +11,7 @@ import click
 
 from trackalt import api
 from trackalt.cli.options import PATH, feed_options, json_option, refuse_to_overwrite, truth_datum_option, truth_option
+from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 
 log = logging.getLogger("trackalt")
@@ -63,17 +64,31 @@ def convert(run: Path, model: Path, stages: str | None, coral: bool) -> None:
 @click.argument("model", type=PATH)
 @click.argument("tracks", type=PATH)
 @click.option("-o", "--output", type=PATH, help="The CSV file to write. By default, standard output.")
+@click.option(
+    "--status", type=PATH, metavar="FILE.json", help="Also write the last status, with every warning on the way."
+)
 @feed_options
-def correct(model: Path, tracks: Path, output: Path | None, feed: Feed) -> None:
+def correct(model: Path, tracks: Path, output: Path | None, status: Path | None, feed: Feed) -> None:
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
-    from trackalt_bridge.atomic import replacing
+    from trackalt_analysis.sources import files_of
+    from trackalt_bridge.atomic import replacing, require_writable
     from trackalt_edge.model_file import load_model
 
-    refuse_to_overwrite(output, model, tracks)
+    columns = click.get_current_context().params["columns"]
+    inputs = [model, *(path for path, _ in files_of([tracks])), *filter(None, [columns])]
+    refuse_to_overwrite(output, *inputs)
+    if status:
+        refuse_to_overwrite(status, *inputs)
+        require_writable(status)
+        if output and status.resolve() == output.resolve():
+            raise InputError(f"{status} is named for both the answers and the status. Give two files.")
     loaded = load_model(model)
     with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
-        replay.correct(loaded, tracks, out, feed)
+        last_status = replay.correct(loaded, tracks, out, feed)
+    if status:
+        with replacing(status) as file:
+            file.write(json.dumps(last_status, indent=2).encode() + b"\n")
 
 
 @click.command()

@@ -17,9 +17,11 @@ CONVOLUTIONS = 2
 CONV_WIDTH = 3
 POOL_WIDTH = 2
 # What the loss gets for each update, with distances in units of the physics stage's typical sigma.
-TARGETS = ("weight", "correction", "sigma", "wanted", "caution")
+TARGETS = ("weight", "correction", "sigma", "wanted", "pull", "caution", "miss_cost")
 HUBER_SIGMAS = 2.0
 BOUND_WEIGHT, ERROR_WEIGHT = 2.0, 0.3
+# A missed bound counts as a smooth step, about this wide in the logarithm of error over bound.
+SOFTNESS = 0.2
 
 
 @dataclass
@@ -85,7 +87,10 @@ class CnnLstm(keras.Model):
 
 
 def loss_for(config: Config) -> keras.losses.Loss:
-    """Squared (or Huber) error of the correction and of the error level, and the pinball loss of the 95% bound."""
+    """Squared (or Huber) error of the correction and of the error level, and the pinball loss of the 95% bound.
+
+    `emphasis.EMPHASIS` explains what weighs them.
+    """
 
     def squared(miss: Tensor, sigma: Tensor) -> Tensor:
         if config.loss == "l2":
@@ -94,15 +99,16 @@ def loss_for(config: Config) -> keras.losses.Loss:
         return inner * (2 * ops.abs(miss) - inner)
 
     def loss(targets: Tensor, heads: Tensor) -> Tensor:
-        weight, correction, sigma, wanted, caution = ops.unstack(targets, axis=-1)
+        weight, correction, sigma, wanted, pull, caution, miss_cost = ops.unstack(targets, axis=-1)
         shift, spread, excess = ops.unstack(heads, axis=-1)
         refined, refined_sigma = uncompiled(network_levels)(correction, sigma, shift, spread)
         error = ops.stop_gradient(uncompiled(expected_size)(refined, refined_sigma)) + excess * sigma
-        beyond = ops.abs(ops.stop_gradient(wanted - refined)) - SIGMAS_95 * refined_sigma
-        pinball = ops.maximum(0.95 * caution * beyond, -0.05 * beyond) / sigma
+        miss, bound = ops.abs(ops.stop_gradient(wanted - refined)), SIGMAS_95 * refined_sigma
+        pinball = ops.maximum(0.95 * caution * (miss - bound), 0.05 * (bound - miss))
+        uncovered = ops.sigmoid(ops.log((miss + 1e-6) / bound) / SOFTNESS)
         return weight * (
-            squared(wanted - refined, sigma)
-            + BOUND_WEIGHT * pinball
+            pull * squared(wanted - refined, sigma)
+            + BOUND_WEIGHT * (pinball + miss_cost * uncovered)
             + ERROR_WEIGHT * squared(ops.abs(wanted) - error, sigma)
         )
 

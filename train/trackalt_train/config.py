@@ -34,13 +34,13 @@ class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Its training.
     loss: Literal["l2", "huber"] = "l2"
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.006
     momentum: Share = 0.9
     weight_decay: Weight = 0.05
     l1: Weight = 0.0
     l2: Weight = 0.0
     max_norm: Weight = 0.0
-    epochs: Annotated[int, Meta(ge=1, le=1000)] = 16
+    epochs: Annotated[int, Meta(ge=1, le=1000)] = 14
     quantized_epochs: Annotated[int, Meta(ge=0, le=1000)] = 0
     patience: Annotated[int, Meta(ge=0, le=1000)] = 8
     # The SVM.

@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from trackalt_analysis.runs import Ints, Mask, track_numbers
+from trackalt_analysis.runs import Ints, Mask, run_bounds, track_numbers
 from trackalt_bridge.records import Floats, Updates
+
+# A track's first updates are few, and much the noisiest.
+YOUNG_UPDATES = 12
 
 
 def climb_rate_mps(dt_s: Floats, alt_m: Floats) -> Floats:
@@ -47,10 +50,25 @@ class Examples:
         return track_numbers(self.updates)
 
     @cached_property
+    def by_track(self) -> Ints:
+        """The rows, track by track."""
+        return np.argsort(self.track, kind="stable")
+
+    @property
+    def labelled_by_track(self) -> Ints:
+        return self.by_track[self.labelled[self.by_track]]
+
+    @cached_property
+    def earlier_updates(self) -> Ints:
+        """How many of its track's updates come before each."""
+        order, earlier = self.by_track, np.zeros(len(self), np.int64)
+        earlier[order] = np.arange(len(self)) - run_bounds(self.track[order])[0]
+        return earlier
+
+    @cached_property
     def true_climb_mps(self) -> Floats:
         """Zero where there is no truth."""
-        rows = np.flatnonzero(self.labelled)
-        rows = rows[np.argsort(self.track[rows], kind="stable")]
+        rows = self.labelled_by_track
         dt_s = np.where(np.diff(self.track[rows], prepend=-1), -1, np.diff(self.updates["time"][rows], prepend=0))
         climb_mps = np.zeros(len(self))
         climb_mps[rows] = climb_rate_mps(dt_s, self.true_alt_m[rows])

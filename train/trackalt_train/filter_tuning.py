@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -9,6 +10,7 @@ import scipy.special
 
 from trackalt_bridge.records import Floats
 from trackalt_edge.estimator import Estimator
+from trackalt_edge.imm import set_lost_mode
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.examples import Examples
 
@@ -28,6 +30,8 @@ DEFAULTS: dict[str, object] = {
     "track_spread": 2.0,
     "track_overlap": 0.8,
 }
+WITHOUT_PLOTS: dict[str, object] = {"noise_scale": 6.0, "jump_lead": 1.5, "rise_lead": 1.5}
+WITH_PLOTS_ONLY = ("slope_trust",)
 SHARES = ("outlier_share", "slope_trust", "track_overlap")
 # A step of one in a logarithm must lower the mean squared error by about this share, so that little data moves little.
 STIFFNESS = 2e-4
@@ -36,11 +40,18 @@ MAX_STEPS = 7
 FINITE_STEP = 0.05
 
 
+def _defaults(model: SiteModel) -> dict[str, Floats]:
+    """Those that concern this model's feed."""
+    site = model.site[0]
+    defaults = DEFAULTS if site["uses_plots"] else DEFAULTS | WITHOUT_PLOTS
+    idle = (() if site["uses_plots"] else WITH_PLOTS_ONLY) + (() if site["uses_climb"] else ("jump_lead",))
+    return {name: np.array(values, float) for name, values in defaults.items() if name not in idle}
+
+
 def _apply(model: SiteModel, steps: Floats) -> None:
     """Set each nonzero default, moved by its step in logarithm or, for a share, in log-odds."""
     used = 0
-    for name, default in DEFAULTS.items():
-        values = np.atleast_1d(np.array(default, float))
+    for name, values in _defaults(model).items():
         free = values > 0
         own, used = steps[used : used + free.sum()], used + free.sum()
         values[free] = (
@@ -48,15 +59,17 @@ def _apply(model: SiteModel, steps: Floats) -> None:
             if name in SHARES
             else values[free] * np.exp(own)
         )
-        model.site[name] = values / values.sum() if name == "start_mode" else values
+        tuned_modes: Any = (0, *map(slice, values.shape))
+        model.site[name][tuned_modes] = values / values.sum() if name == "start_mode" else values
+    set_lost_mode(model.site[0])
 
 
-def _no_steps() -> Floats:
-    return np.zeros(sum(np.count_nonzero(np.array(default)) for default in DEFAULTS.values()))
+def _no_steps(model: SiteModel) -> Floats:
+    return np.zeros(sum(map(np.count_nonzero, _defaults(model).values())))
 
 
 def set_default_filter(model: SiteModel) -> None:
-    _apply(model, _no_steps())
+    _apply(model, _no_steps(model))
 
 
 def tune_filter(model: SiteModel, sets: list[tuple[Examples, float]]) -> None:
@@ -65,10 +78,12 @@ def tune_filter(model: SiteModel, sets: list[tuple[Examples, float]]) -> None:
     def errors_m(steps: Floats) -> list[Floats]:
         trial = model.copy()
         _apply(trial, steps)
-        trial.site["self_calibrates"] = False  # it needs whole traffic, and these are samples
+        trial.site["self_calibrates"] = trial.site["compares_radars"] = (
+            False  # it needs whole traffic, and these are samples
+        )
         return [(each.correction_m - Estimator(trial).corrections_m(each.updates))[each.labelled] for each, _ in sets]
 
-    start = _no_steps()
+    start = _no_steps(model)
     first = errors_m(start)
     scales = [np.sqrt(weight / (np.sum(error_m**2) + 1e-9)) for error_m, (_, weight) in zip(first, sets, strict=True)]
     stiffness = np.sqrt(STIFFNESS + STIFFNESS_UPDATES / len(first[0]) / 10)

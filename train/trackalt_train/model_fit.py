@@ -13,6 +13,7 @@ from trackalt_bridge.records import Floats
 from trackalt_edge.estimator import Estimator
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.config import Config
+from trackalt_train.emphasis import FlightSet, Origin
 from trackalt_train.examples import Examples
 from trackalt_train.network_fit import Lesson, NetworkTrainer
 from trackalt_train.reflights import Reflights
@@ -25,11 +26,12 @@ log = logging.getLogger("trackalt")
 
 # Flights are repeated until there are about this many updates; a long recording needs no repeats.
 ENOUGH_UPDATES = 1_200_000
-# For this many sets of usual flights, real or repeated, there is one of unusual ones.
-USUAL_SETS_PER_UNUSUAL = 3
-# A climb starts before any plot shows it, so bounds that hold 95 times in 100 overall would fail most where they
-# matter most. A bound missed in a climb or descent costs this many times more.
-CLIMBING_MPS, CLIMB_CAUTION = 4.0, 2.5
+# A fold's model only has to show what the one that ships is worth, so it gets this share of the rows and the steps.
+FOLD_EFFORT = 0.4
+# For this many sets of usual flights, real or repeated, there is one of unusual ones, and one with manoeuvres.
+USUAL_SETS_PER_UNUSUAL, USUAL_SETS_PER_MANOEUVRING = 3, 6
+# Rows whose sigma is beyond this many times the tracker's RMSE count less: a few would drown out all the others.
+WIDEST_RMSES = 1.5
 
 
 @dataclass
@@ -40,36 +42,40 @@ class _Material:
     features: Float32s
     wanted_m: Floats
     window_error_m: Floats
-    weight: Floats
-    caution: Floats
+    emphasis: NDArray[np.void]
 
     @classmethod
-    def of(cls, model: SiteModel, sets: list[tuple[Examples, float]]) -> "_Material":
+    def of(cls, model: SiteModel, sets: list[FlightSet]) -> "_Material":
+        site = model.site[0]
         parts = [
             (
-                *Estimator(model).estimate(each.updates),
-                each.correction_m,
-                window_mean(np.abs(each.correction_m), each.track),
-                weight * each.labelled,
-                np.where(np.abs(each.true_climb_mps) > CLIMBING_MPS, CLIMB_CAUTION, 1.0),
+                *Estimator(model).estimate(each.flights.updates),
+                each.flights.correction_m,
+                window_mean(np.abs(each.flights.correction_m), each.flights.track),
+                each.emphasis(site["uses_plots"]),
             )
-            for each, weight in sets
-            if len(each)
+            for each in sets
+            if len(each.flights)
         ]
-        return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        material = cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        material.emphasis["weight"] *= (
+            np.minimum(WIDEST_RMSES * site["tracker_rmse_m"] / material.estimates["sigma_m"], 1) ** 2
+        )
+        return material
 
 
-def _sets(
-    model: SiteModel, real: Examples, config: Config, random: np.random.Generator
-) -> list[tuple[Examples, float]]:
-    """The flights to learn from, each set with its weight."""
-    sets = [(real, 1.0)]
+def _sets(model: SiteModel, real: Examples, config: Config, random: np.random.Generator) -> list[FlightSet]:
+    sets = [FlightSet(real)]
     if config.physics:
         reflights = Reflights(model, real.some_tracks(ENOUGH_UPDATES // USUAL_SETS_PER_UNUSUAL))
         repeats = min(config.repeats, ENOUGH_UPDATES // int(real.labelled.sum()))
-        sets += [(reflights.repeated(random), 1.0) for _ in range(repeats)]
-        unusual = -(-len(sets) // USUAL_SETS_PER_UNUSUAL) if config.reflown_weight else 0
-        sets += [(reflights.unusual(random), config.reflown_weight) for _ in range(unusual)]
+        sets += [FlightSet(reflights.repeated(random)) for _ in range(repeats)]
+        for origin, fly, every in (
+            (Origin.UNUSUAL, reflights.unusual, USUAL_SETS_PER_UNUSUAL),
+            (Origin.MANOEUVRING, reflights.manoeuvring, USUAL_SETS_PER_MANOEUVRING),
+        ):
+            count = 1 + repeats // every if config.reflown_weight else 0
+            sets += [FlightSet(fly(random), origin, config.reflown_weight) for _ in range(count)]
     return sets
 
 
@@ -93,30 +99,29 @@ class ModelFitter:
     seed: int
     trainer_for: Callable[[int], NetworkTrainer]
 
-    def fit(self, rows: Mask, choose: Mask | None = None) -> Fit:
-        """Weights come from `rows` alone. `choose` picks the CNN-LSTM's best epoch."""
+    def fit(self, held_out: Mask | None = None, stop_after: int | None = None) -> Fit:
+        """Learn from all flights but those `held_out`. `stop_after` is as for `NetworkTrainer.fit`."""
         config, random = self.config, np.random.default_rng(self.seed)
-        real = self.examples.labelled_only_in(rows)
-        model = fit_site(real, self.sites, self.fields, config, random)
+        real = self.examples if held_out is None else self.examples.labelled_only_in(~held_out)
+        effort = 1.0 if held_out is None else FOLD_EFFORT
+        model = fit_site(real, self.sites, self.fields, config, random, effort)
         material = _Material.of(model, _sets(model, real, config, random))
         estimates = material.estimates
-        taught = (material.weight > 0) & (estimates["window_sigma_m"] > 0)
+        taught = (material.emphasis["weight"] > 0) & (estimates["window_sigma_m"] > 0)
         set_inputs(model, config, material.features[np.flatnonzero(taught)[:: -(-int(taught.sum()) // 100_000)]])
         inputs, unit_m = scaled_inputs(model.step_inputs, material.features), rms(estimates["sigma_m"][taught])
 
         check, real_rows = None, slice(len(real))
-        if choose is not None:
+        if held_out is not None:
             before_m = self.examples.correction_m
-            check = Lesson.of(
-                inputs[real_rows], estimates[real_rows], before_m, choose.astype(float), np.ones(len(real)), unit_m
-            )
+            emphasis = FlightSet(self.examples.labelled_only_in(held_out)).emphasis(model.site["uses_plots"][0])
+            check = Lesson.of(inputs[real_rows], estimates[real_rows], before_m, emphasis, unit_m)
             after_m = before_m - estimates["correction_m"][real_rows]
             log.info(
-                "  Held-out RMSE: tracker %.1f m, physics stage %.1f m.", rms(before_m[choose]), rms(after_m[choose])
+                "  Its RMSE: tracker %.1f m, physics stage %.1f m.", rms(before_m[held_out]), rms(after_m[held_out])
             )
-            log.info("Training the CNN-LSTM, then the SVM.")
-        lesson = Lesson.of(inputs, estimates, material.wanted_m, material.weight, material.caution, unit_m)
-        weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random)
+        lesson = Lesson.of(inputs, estimates, material.wanted_m, material.emphasis, unit_m)
+        weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random, effort, stop_after)
 
         taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
         return Fit(model, weights, _fit_window_error(model, material, taught, config, random), curves)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.records import Floats
 from trackalt_train.cnn_lstm import TARGETS, CnnLstm, loss_for
 from trackalt_train.config import Config
+from trackalt_train.emphasis import EMPHASIS
 from trackalt_train.sequences import Float32s, Sequences
 
 log = logging.getLogger("trackalt")
@@ -20,6 +21,8 @@ WINDOW, BATCH = 48, 96
 WARM_UP = 8
 # An epoch ends here however long the recording is, so that more data costs no more steps.
 MAX_BATCHES = 200
+# Rare, heavy updates jolt the weights to the end. Their mean over this share of the epochs is steadier than the last.
+AVERAGED_SHARE = 0.4
 
 
 @dataclass
@@ -32,29 +35,21 @@ class Lesson:
 
     @classmethod
     def of(
-        cls,
-        inputs: Float32s,
-        estimates: NDArray[np.void],
-        wanted_m: Floats,
-        weight: Floats,
-        caution: Floats,
-        unit_m: float,
+        cls, inputs: Float32s, estimates: NDArray[np.void], wanted_m: Floats, emphasis: NDArray[np.void], unit_m: float
     ) -> "Lesson":
-        weight = np.where(np.isfinite(wanted_m), weight, 0.0)
         columns = {
-            "weight": weight,
-            "caution": caution,
+            **{name: emphasis[name] for name in EMPHASIS.names or ()},
             "correction": estimates["correction_m"] / unit_m,
             "sigma": estimates["sigma_m"] / unit_m,
             "wanted": np.nan_to_num(wanted_m) / unit_m,
         }
         targets = np.stack([columns[name] for name in TARGETS], axis=1, dtype=np.float32)
-        return cls(inputs, targets, Sequences.of(estimates, weight > 0))
+        return cls(inputs, targets, Sequences.of(estimates, emphasis["weight"] > 0))
 
-    def batches(self, random: np.random.Generator) -> tuple[Float32s, Float32s]:
+    def batches(self, random: np.random.Generator, effort: float) -> tuple[Float32s, Float32s]:
         """Shuffled windows, in whole batches."""
         rows, mid_track = self.sequences.windows(WINDOW, WARM_UP, random)
-        count = min(-(-len(rows) // BATCH), MAX_BATCHES) * BATCH
+        count = math.ceil(min(len(rows) / BATCH, effort * MAX_BATCHES)) * BATCH
         chosen = np.resize(random.permutation(len(rows)), count)
         rows, mid_track = rows[chosen], mid_track[chosen]
         targets = self.targets[rows]
@@ -69,6 +64,7 @@ class Curves:
 
     training: list[float]
     validation: list[float]
+    stopped_after: int  # epochs in float
 
 
 class NetworkTrainer:
@@ -94,35 +90,34 @@ class NetworkTrainer:
         ]
         return float(np.mean(losses))
 
-    def fit(self, lesson: Lesson, check: Lesson | None, random: np.random.Generator) -> tuple[list[Float32s], Curves]:
-        """With a `check`, keeps the epoch that does best on it, and stops early when that is long past."""
-        config, curves = self._config, Curves([], [])
+    def fit(
+        self, lesson: Lesson, check: Lesson | None, random: np.random.Generator, effort: float, stop_after: int | None
+    ) -> tuple[list[Float32s], Curves]:
+        """The epochs in float end early once the `check` has long shown no gain, or else after `stop_after`.
+
+        The mean of the last epochs' weights is kept, not the best: flights that picked it could no longer judge it.
+        """
+        config = self._config
         for variable, value in self._start:
             variable.assign(value)
-        held_out = check.batches(random) if check else None
-        best, best_loss, stale = self.network.get_weights(), math.inf, 0
+        held_out = check.batches(random, effort) if check else None
         first_quantized = max(config.epochs - config.quantized_epochs, 0)
+        curves, kept = Curves([], [], stop_after or first_quantized), [self.network.get_weights()]
         for epoch in range(config.epochs):
-            if epoch == first_quantized:
-                best_loss, stale = math.inf, 0
-            elif epoch < first_quantized and 0 < config.patience <= stale:
-                self.network.set_weights(best)
+            if curves.stopped_after <= epoch < first_quantized:
                 continue
             self.network.grid.on.assign(float(epoch >= first_quantized))
             decay = min(1.0, 1.3 * (1 - epoch / config.epochs) - 0.6 / config.epochs)
             self.network.optimizer.learning_rate.assign(config.learning_rate * decay)
-            curves.training.append(self._pass(*lesson.batches(random), learn=True))
-            if held_out:
-                curves.validation.append(self._pass(*held_out, learn=False))
-                log.info(
-                    "  epoch %d of %d: loss %.3f, held out %.3f",
-                    epoch + 1,
-                    config.epochs,
-                    curves.training[-1],
-                    curves.validation[-1],
-                )
-            loss = curves.validation[-1] if held_out else -epoch
-            stale += 1
-            if math.isfinite(curves.training[-1]) and loss < best_loss:
-                best, best_loss, stale = self.network.get_weights(), loss, 0
-        return best, curves
+            curves.training.append(self._pass(*lesson.batches(random, effort), learn=True))
+            if math.isfinite(curves.training[-1]):
+                kept.append(self.network.get_weights())
+            if not held_out:
+                log.info("  epoch %d of %d: loss %.3f", epoch + 1, config.epochs, curves.training[-1])
+                continue
+            curves.validation.append(self._pass(*held_out, learn=False))
+            if epoch < first_quantized and 0 < config.patience <= epoch - np.argmin(curves.validation):
+                curves.stopped_after = epoch + 1
+        count = min(config.quantized_epochs or math.ceil(AVERAGED_SHARE * len(curves.training)), len(kept) - 1) or 1
+        last = kept[-count:]
+        return [np.mean(each, axis=0) for each in zip(*last, strict=True)], curves

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.names import radar_name
 from trackalt_edge.manifest import RadarBias
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.examples import Examples
@@ -17,7 +18,9 @@ def radar_biases(model: SiteModel, sites: NDArray[np.void], given: int, examples
     for index, (radar, site) in enumerate(zip(model.radars, sites, strict=True)):
         own = plots.radar == index
         lat_deg, lon_deg = round(float(site["lat_deg"]), 5), round(float(site["lon_deg"]), 5)
-        bias = RadarBias(f"{site['radar_id']:.15g}", lat_deg, lon_deg, index >= given, int(own.sum()), None, None, None)
+        bias = RadarBias(
+            radar_name(site["radar_id"]), lat_deg, lon_deg, index >= given, int(own.sum()), None, None, None
+        )
         if radar["has_plots"] and model.site["uses_physics"]:
             seen = sights(model, index, examples.updates[plots.rows[own]], plots.true_alt_m[own], plots.age_s[own])
             tilt_rad = radar["plot_surface"][seen["knot"].round().astype(int)][:, HARMONICS[0]].mean(axis=0)

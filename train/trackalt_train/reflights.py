@@ -2,16 +2,21 @@
 
 A few hundred flights are too few for a network, which would learn their noise by heart: so each is repeated with its
 plots' noise dealt out afresh. And they are mostly airliners holding flight levels, on which a model must not rely if
-it is to help gliders and helicopters: so each is also flown lower, slower and less regularly.
+it is to help gliders and helicopters: so each is also flown lower, slower and less regularly. And they hold next to no
+sudden dives or climbs, when altitude matters most: so each is flown with some of those too.
 """
 
-import numpy as np
-from scipy.ndimage import uniform_filter1d
+from typing import NamedTuple
 
+import numpy as np
+from scipy.signal import lfilter
+
+from trackalt_analysis.runs import Ints
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Record, Updates
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.examples import Examples, climb_rate_mps
+from trackalt_train.made_up_paths import manoeuvres_mps, unusual_path
 from trackalt_train.sights import sights, track_views
 from trackalt_train.surfaces import radar_indices
 
@@ -19,9 +24,24 @@ from trackalt_train.surfaces import radar_indices
 AGILITIES = 10.0 ** np.arange(-8, 2.1, 0.5)
 # A tracker reports a track once this many plots confirm it. Their noise is in no recording, and counts as unexplained.
 CONFIRMING_PLOTS = 3
-FULL_SPEED_SHARE = 0.15
 # A repeated flight is moved up or down by about this share of the site's span of altitudes.
 REPEAT_SHIFT = 0.02
+# A track borrows the tracker's unexplained error from one whose length is within about this share of its own.
+LENGTH_SPREAD = 0.15
+# Recordings show how the tracker follows a usual climb, but not a sudden one. So on most tracks, what is added lags
+# through a running mean instead, by up to this long: the network must not count on either.
+LAGGING_SHARE, MOST_LAG_S = 0.7, 15.0
+
+
+class Lagged(NamedTuple):
+    """A part of the true altitude that the tracker follows through a running mean, and what it makes of that."""
+
+    true_m: Floats | float
+    seen_m: Floats | float
+    seen_mps: Floats | float
+
+
+NOT_LAGGED = Lagged(0.0, 0.0, 0.0)
 
 
 @entry_point
@@ -42,43 +62,11 @@ def _kalman(dt_s: Record, precision: Record, alt_m: Record, agility: float, seen
         seen_m[row], seen_mps[row] = height, climb
 
 
-def _rates(random: np.random.Generator, seconds: int, spread: float, rest_share: float) -> Floats:
-    """For each second, a rate that holds for a while and then eases into another, or into rest."""
-    spell = np.cumsum(random.random(seconds) < 1 / np.exp(random.uniform(np.log(25), np.log(300))))
-    rates = random.laplace(0, spread, spell[-1] + 1) * (random.random(spell[-1] + 1) >= rest_share)
-    return np.asarray(uniform_filter1d(rates[spell], int(random.integers(5, 25))))
-
-
-def _unusual_path(random: np.random.Generator, updates: Updates, span_m: Floats, climb_mps: float) -> Floats:
-    """Bend and slow one track in place, and return its new altitudes."""
-    since_s = updates["time"] - updates["time"][0]
-    clock = np.arange(int(since_s[-1]) + 2)
-    pace = 1.0 if random.random() < FULL_SPEED_SHARE else np.exp(random.uniform(np.log(0.08), np.log(0.8)))
-    heading = np.cumsum(_rates(random, len(clock), random.uniform(0, 0.03), 0.6))
-    bend = pace * np.exp(1j * np.interp(since_s, clock, heading))
-    middle = updates[len(updates) // 2].copy()
-    east_scale = np.cos(np.radians(middle["lat_deg"]))
-    place = ((updates["lon_deg"] - middle["lon_deg"] + 180) % 360 - 180) * east_scale + 1j * updates["lat_deg"]
-    place = np.cumsum(np.diff(place, prepend=place[0]) * bend)
-    place -= place[len(place) // 2]
-    updates["lon_deg"], updates["lat_deg"] = middle["lon_deg"] + place.real / east_scale, middle["lat_deg"] + place.imag
-    velocity = updates["v_east_mps"] + 1j * updates["v_north_mps"]
-    velocity += uniform_filter1d(velocity, 15) * (bend - 1)  # the tracker's jitter does not slow down with the target
-    updates["v_east_mps"], updates["v_north_mps"] = velocity.real, velocity.imag
-
-    climb = _rates(random, len(clock), climb_mps * random.uniform(0.1, 1) * pace**0.3, random.uniform(0.1, 0.95))
-    wander = _rates(random, len(clock), climb_mps * 0.1 * random.random() ** 3, 0.0)
-    height = span_m[1] - span_m[0] + 1
-    rise_m = height * random.random() ** 1.5 + np.interp(since_s, clock, np.cumsum(climb + wander))
-    return np.asarray(span_m[1] - np.abs(rise_m % (2 * height) - height))  # bounces off floor and ceiling
-
-
 class Reflights:
     """Takes the labelled tracks apart into truth, bias, lag and noise, and puts them together again in other ways."""
 
     def __init__(self, model: SiteModel, examples: Examples) -> None:
-        rows = np.flatnonzero(examples.labelled)
-        rows = rows[np.argsort(examples.track[rows], kind="stable")]
+        rows = examples.labelled_by_track
         self._model, self._old, track = model, examples[rows], examples.track[rows]
         updates, true_alt_m = self._old.updates, self._old.true_alt_m
         first = np.diff(track, prepend=-1) != 0
@@ -91,7 +79,7 @@ class Reflights:
 
         self._plots = self._expected_plots(updates, true_alt_m)
         self._noise_m = np.nan_to_num(updates["plot_alt_m"] - self._plots["bias_m"])
-        self._views = track_views(model, updates, true_alt_m)
+        self._views = track_views(model, updates, true_alt_m, self._old.earlier_updates)
         variance_m2 = np.where(self._plots["range_m"] > 0, self._plots["range_m"] ** 2, np.inf)
         self._precision = np.ones(len(rows))
         if np.isfinite(variance_m2).any():
@@ -113,21 +101,44 @@ class Reflights:
         share = float(np.clip(error_m @ noise_m / max(float(noise_m @ noise_m), 1e-9), 0, 1))
         return share, error_m - share * noise_m
 
-    def _expected_plots(self, updates: Updates, true_alt_m: Floats) -> Record:
+    def _expected_plots(self, updates: Updates, true_alt_m: Floats, astray_m: Floats | float = 0.0) -> Record:
         """Each plot's sight, with `bias_m` made the altitude that it would measure with no noise. Zero with no plot."""
         then_m = true_alt_m - self._age_s * climb_rate_mps(self._dt_s, true_alt_m)
         plots = np.zeros(len(updates), [(name, "f8") for name in ("bias_m", "variance_m2", "range_m", "sin_elevation")])
         for index in np.flatnonzero(self._model.radars["has_plots"]).tolist():
             own = self._radar == index
-            plots[own] = sights(self._model, index, updates[own], then_m[own], self._age_s[own])[
+            plots[own] = sights(self._model, index, updates[own], (then_m + astray_m)[own], self._age_s[own])[
                 list(plots.dtype.names or ())
             ]
         plots["bias_m"] = np.where(plots["range_m"] > 0, plots["bias_m"] + then_m, np.nan)
         return plots
 
-    def _flown(self, updates: Updates, true_alt_m: Floats, random: np.random.Generator) -> Examples:
-        """Fill in what the radars and the tracker would report along a new path."""
-        plots, has_plot = self._expected_plots(updates, true_alt_m), self._plots["range_m"] > 0
+    def _lenders(self, random: np.random.Generator) -> Ints:
+        """For each row, the row of the same age in another track of about the same length.
+
+        With its own unexplained error in every repeat, the network would learn that by heart.
+        """
+        firsts = np.r_[0, self._starts]
+        sizes = np.diff(firsts, append=len(self._track))
+        other = np.empty(self._tracks, np.int64)
+        other[np.argsort(sizes)] = np.argsort(sizes * random.lognormal(0, LENGTH_SPREAD, self._tracks))
+        age, last = np.arange(len(self._track)) - firsts[self._track], np.maximum(sizes[other] - 1, 1)[self._track]
+        bounced = last - np.abs(age % (2 * last) - last)
+        return np.asarray(firsts[other][self._track] + np.minimum(bounced, (sizes[other] - 1)[self._track]))
+
+    def _flown(
+        self,
+        updates: Updates,
+        true_alt_m: Floats,
+        random: np.random.Generator,
+        astray_m: Floats | float = 0.0,
+        lagged: Lagged = NOT_LAGGED,
+    ) -> Examples:
+        """Fill in what the radars and the tracker would report along a new path.
+
+        The biases are those learnt for `astray_m` higher, since no surface is exact away from the usual routes.
+        """
+        plots, has_plot = self._expected_plots(updates, true_alt_m, astray_m), self._plots["range_m"] > 0
         sigmas = np.zeros(len(updates))
         sigmas[has_plot] = random.permutation(self._noise_m[has_plot] / np.sqrt(self._plots["variance_m2"][has_plot]))
         noise_m = sigmas * np.sqrt(plots["variance_m2"])
@@ -137,12 +148,13 @@ class Reflights:
 
         share = self._noise_share * (self._dt_s >= 0)
         was_mps = self._tracked(self._old.true_alt_m + share * self._noise_m, self._agility)[1]
-        updates["alt_m"], now_mps = self._tracked(true_alt_m + share * noise_m, self._agility)
-        views, sign = track_views(self._model, updates, true_alt_m), random.choice([-1, 1], self._tracks)[self._track]
-        updates["alt_m"] += views["bias_m"] + sign * self._rest_m * np.sqrt(
-            views["variance_m2"] / self._views["variance_m2"]
-        )
-        updates["v_up_mps"] = now_mps + sign * (updates["v_up_mps"] - was_mps)
+        updates["alt_m"], now_mps = self._tracked(true_alt_m - lagged.true_m + share * noise_m, self._agility)
+        views = track_views(self._model, updates, true_alt_m + astray_m, self._old.earlier_updates)
+        lender = self._lenders(random)
+        scale = random.choice([-1, 1], self._tracks)[self._track]
+        scale = scale * np.sqrt(views["variance_m2"] / self._views["variance_m2"][lender])
+        updates["alt_m"] += lagged.seen_m + views["bias_m"] + scale * self._rest_m[lender]
+        updates["v_up_mps"] = now_mps + lagged.seen_mps + scale * (self._old.updates["v_up_mps"] - was_mps)[lender]
 
         visible = np.ones(len(updates), bool)
         for index in np.unique(self._radar[has_plot]):
@@ -153,12 +165,30 @@ class Reflights:
 
     def repeated(self, random: np.random.Generator) -> Examples:
         """The same flights, a little higher or lower, with other noise."""
-        shift_m = random.normal(0, REPEAT_SHIFT * np.ptp(self._span_m), self._tracks)[self._track]
+        shift_m = random.normal(0, REPEAT_SHIFT * np.ptp(self._span_m))  # all alike, or they would share no levels
         return self._flown(self._old.updates.copy(), self._old.true_alt_m + shift_m, random)
 
     def unusual(self, random: np.random.Generator) -> Examples:
         """One slow or irregular flight in place of each."""
         updates = self._old.updates.copy()
         climb_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), 0.9)) / 2, 1.0)
-        paths = [_unusual_path(random, each, self._span_m, climb_mps) for each in np.split(updates, self._starts)]
+        paths = [unusual_path(random, each, self._span_m, climb_mps) for each in np.split(updates, self._starts)]
         return self._flown(updates, np.concatenate(paths), random)
+
+    def manoeuvring(self, random: np.random.Generator) -> Examples:
+        """The same flights, with sudden dives and climbs."""
+        steep_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), 0.99)), 1.0)
+        added_m, lagged = np.zeros(len(self._old)), np.zeros((len(Lagged._fields), len(self._old)))
+        for rows in np.split(np.arange(len(self._old)), self._starts):
+            since_s = self._old.updates["time"][rows] - self._old.updates["time"][rows[0]]
+            clock = np.arange(int(since_s[-1]) + 2)
+            alt_m = np.interp(clock, since_s, self._old.true_alt_m[rows])
+            climb_mps = manoeuvres_mps(random, alt_m, self._span_m, steep_mps)
+            added_m[rows] = np.interp(since_s, clock, np.cumsum(climb_mps))
+            if random.random() < LAGGING_SHARE:
+                kept = np.exp(-1 / random.uniform(1, MOST_LAG_S))
+                seen_mps = lfilter([1 - kept], [1, -kept], climb_mps)
+                parts = Lagged(climb_mps.cumsum(), seen_mps.cumsum(), seen_mps)
+                lagged[:, rows] = [np.interp(since_s, clock, np.asarray(each)) for each in parts]
+        astray_m = -added_m * random.random(self._tracks)[self._track]
+        return self._flown(self._old.updates.copy(), self._old.true_alt_m + added_m, random, astray_m, Lagged(*lagged))

@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trackalt_analysis.runs import Ints
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE
@@ -19,7 +18,7 @@ from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.network_fit import Curves
 from trackalt_train.sequences import Float32s
-from trackalt_train.splits import Fold
+from trackalt_train.splits import Split
 from trackalt_train.svm import Svm
 
 RUN_FILE = "run.npz"
@@ -37,15 +36,14 @@ class Fit:
 
 @dataclass
 class Run:
-    """The model to ship, and the held-out flights to judge it by."""
+    """The model to ship, and the folds to judge it by."""
 
     config: Config
     training: Training
     fit: Fit
-    folds: list[Fold]
-    fold_fits: list[Fit]  # empty where the one fold is judged with `fit` itself
+    split: Split
+    fold_fits: list[Fit]  # each without its fold
     examples: Examples
-    group: Ints
 
 
 def save_run(run: Run, folder: Path) -> None:

@@ -44,7 +44,7 @@ def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[n
 
 def set_inputs(model: SiteModel, config: Config, features: Float32s) -> None:
     """Choose what each network sees, and scale it to the spread of these features."""
-    groups = ["update", "motion", *(("filter", "modes") if config.physics else ("raw",))]
+    groups = ["update", "motion", *(("filter", "modes", "levels") if config.physics else ("raw",))]
     groups += ["aspect"] * config.aspect + ["snr"]
     model.step_inputs = _inputs(model, [name for group in groups for name in FEATURE_GROUPS[group]], features)
     window = (*FEATURE_GROUPS["window"], *WINDOW_EXTRAS) if config.physics else WINDOW_EXTRAS_WITHOUT_PHYSICS

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Record, Updates
 from trackalt_edge import geometry, surface
+from trackalt_edge.calibration import SHIFTS
 from trackalt_edge.site_model import PLOT_NOISE_TERMS, RADAR, SURFACE_TERMS, TRACK_NOISE_TERMS, SiteModel
 
 SIGHT = np.dtype(
@@ -80,10 +81,14 @@ def sights(
 
 
 @entry_point
-def _fill_views(sites: Record, radars: Record, updates: Record, alt_m: Record, counts: Record, out: Record) -> None:
+def _fill_views(
+    sites: Record, radars: Record, updates: Record, alt_m: Record, counts: Record, effect: Record, out: Record
+) -> None:
     for row in range(len(updates)):
         update, seen = updates[row], out[row]
-        view = surface.track_view(sites[0], radars, geometry.place_at(update.lat_deg, update.lon_deg), alt_m[row])
+        view = surface.track_view(
+            sites[0], radars, geometry.place_at(update.lat_deg, update.lon_deg), alt_m[row], effect
+        )
         seen.bias_m, seen.nearest_m = view.bias_m, view.nearest_sight.range_m
         seen.variance_m2 = surface.track_variance_m2(sites[0], view, counts[row], update.alt_sigma_m)
         terms = surface.track_noise_terms(view, counts[row], update.alt_sigma_m)
@@ -97,5 +102,13 @@ def track_views(
     """What all radars together make of each update at these altitudes."""
     out = np.zeros(len(updates), VIEW)
     counts = np.zeros(len(updates), np.int64) if earlier_updates is None else earlier_updates
-    _fill_views(model.site, model.radars, np.ascontiguousarray(updates), np.ascontiguousarray(alt_m), counts, out)
+    _fill_views(
+        model.site,
+        model.radars,
+        np.ascontiguousarray(updates),
+        np.ascontiguousarray(alt_m),
+        counts,
+        np.zeros(SHIFTS),
+        out,
+    )
     return out

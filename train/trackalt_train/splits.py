@@ -1,4 +1,4 @@
-"""Which flights fit weights, which make choices, and which calibrate the bounds and give the figures."""
+"""Cut the flights into folds. Each is held out in turn, to choose the stages, set the bounds and give the figures."""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,14 @@ import numpy as np
 from trackalt_analysis.runs import Ints, Mask, in_order_of_appearance
 from trackalt_bridge.records import Floats
 
-# With fewer flights, a held-out share is too small to trust, so each is held out in turn.
-FLIGHTS_FOR_A_SPLIT = 40
-HELD_OUT_SHARE = 0.12
-MIN_HELD_OUT_FLIGHTS = 8
+# From this many flights on, a fold is whole days or hours, so that it does not share its weather with the others.
+FLIGHTS_FOR_BLOCKS = 40
+BLOCKS = 3
+# Nights that begin a day apart, give or take some hours, are different days.
+NEW_DAY_AFTER_S = 18 * 3600.0
+# A day with more than this share of the flights cannot be held out: too little would be left to learn from.
+LARGEST_FOLD_SHARE = 0.7
+# With fewer flights, they are dealt out to this many folds.
 FOLDS = 4
 STRETCH_S = 600.0
 # The least that can be cross-validated: flights or stretches, and updates in each.
@@ -19,36 +23,51 @@ MIN_GROUP_UPDATES = 20
 
 
 @dataclass
-class Fold:
-    """Masks over the updates."""
-
-    fit: Mask
-    choose: Mask
-    report: Mask
-
-
-@dataclass
 class Split:
-    """The model that ships is fitted on `fit`. Each fold's model is judged on rows that it never saw."""
+    """The model that ships learns from every flight. Each fold is answered by a model that learnt from the others."""
 
-    fit: Mask
-    folds: list[Fold]
+    folds: list[Mask]
     group: Ints  # the unit that is resampled: a flight, or a stretch of one; -1 with no truth
+    across_days: bool  # whether no fold shares a day with another
     method: str
+
+
+def _days(start: Floats) -> Ints:
+    """The day of each of these ascending times."""
+    firsts = [0]
+    while (later := int(np.searchsorted(start, start[firsts[-1]] + NEW_DAY_AFTER_S))) < len(start):
+        firsts.append(later)
+    return np.searchsorted(firsts, np.arange(len(start)), "right") - 1
+
+
+def _blocks(unit: Ints) -> Ints:
+    """Cut ascending units into `BLOCKS` runs, or as many as there are units, that are about equally long."""
+    sizes = np.bincount(unit)
+    middles = (np.cumsum(sizes) - sizes / 2) / len(unit)
+    return in_order_of_appearance((middles * BLOCKS).astype(np.int64)[unit]) if len(sizes) > BLOCKS else unit
+
+
+def _in_blocks(flight: Ints, start: Floats) -> Split:
+    order, block = np.argsort(start, kind="stable"), np.zeros(len(start), np.int64)
+    day = _days(start[order])
+    block[order] = _blocks(day)
+    across_days = bool(np.bincount(block).max() <= LARGEST_FOLD_SHARE * len(start))
+    if not across_days:
+        block[order] = _blocks(np.arange(len(start)))
+    folds = [(flight >= 0) & (block[flight] == number) for number in range(block.max() + 1)]
+    parts = f"whole days (of {day[-1] + 1})" if across_days else "hours"
+    method = f"all {len(start):,} flights in turn, by {parts} ({len(folds)}-fold cross-validation)"
+    return Split(folds, flight, across_days, method)
 
 
 def split_flights(flight: Ints, time: Floats) -> Split:
     """Flights are numbered in order of their start, and -1 marks an update with none."""
     matched, flights = flight >= 0, int(flight.max()) + 1
-    if flights >= FLIGHTS_FOR_A_SPLIT:
-        each = max(round(HELD_OUT_SHARE * flights), MIN_HELD_OUT_FLIGHTS)
-        held_out = flight >= flights - 2 * each
-        fold = Fold(matched & ~held_out, held_out & (flight % 2 == 0), held_out & (flight % 2 == 1))
-        method = f"the latest {2 * each} flights: {each} to choose, and {each} for the bounds and these figures"
-        return Split(fold.fit, [fold], flight, method)
-
-    start = np.full(flights, np.inf)
+    start = np.full(flights, time.max())
     np.minimum.at(start, flight[matched], time[matched])
+    if flights >= FLIGHTS_FOR_BLOCKS:
+        return _in_blocks(flight, start)
+
     stretch = np.zeros(len(flight), np.int64)
     if flights < 2 * FOLDS:
         stretch[matched] = (time[matched] - start[flight[matched]]) // STRETCH_S
@@ -59,12 +78,12 @@ def split_flights(flight: Ints, time: Floats) -> Split:
         minutes = round(MIN_GROUPS * STRETCH_S / 60)
         method = (
             f"nothing: there is too little data. Record at least {MIN_GROUPS} flights or {minutes} minutes of flight "
-            f"with truth ({len(large)} such part{'s' * (len(large) != 1)} so far), and {FLIGHTS_FOR_A_SPLIT} flights "
+            f"with truth ({len(large)} such part{'s' * (len(large) != 1)} so far), and {FLIGHTS_FOR_BLOCKS} flights "
             "for a good model"
         )
-        return Split(matched, [], group, method)
+        return Split([], group, False, method)
     count = min(FOLDS, len(large))
     turn = np.searchsorted(large, group) % count
-    folds = [Fold(matched & (turn != k), matched & (turn == k), matched & (turn == k)) for k in range(count)]
     parts = "flights and ten-minute stretches" if stretch.any() else "flights"
-    return Split(matched, folds, group, f"each of {group.max() + 1} {parts} in turn ({count}-fold cross-validation)")
+    method = f"each of {group.max() + 1} {parts} in turn ({count}-fold cross-validation)"
+    return Split([matched & (turn == number) for number in range(count)], group, False, method)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.optimize
 
-from trackalt_analysis.runs import Ints, run_bounds
+from trackalt_analysis.runs import Ints
 from trackalt_analysis.scores import rms
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats
-from trackalt_edge.physics import SAME_PLOT_S
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, SAME_PLOT_S, Floats
 from trackalt_edge.site_model import SiteModel
-from trackalt_train.examples import Examples
+from trackalt_train.examples import YOUNG_UPDATES, Examples
 from trackalt_train.sights import sights, track_views
 from trackalt_train.surface_prior import SurfaceRegression, design, shapes_for
 
@@ -42,8 +41,7 @@ def radar_indices(model: SiteModel, radar_id: Floats) -> Ints:
 
 
 def plots_of(model: SiteModel, examples: Examples) -> Plots:
-    rows = np.flatnonzero(examples.labelled)
-    rows = rows[np.argsort(examples.track[rows], kind="stable")]
+    rows = examples.labelled_by_track
     time, plot_alt_m, track = examples.updates["time"][rows], examples.updates["plot_alt_m"][rows], examples.track[rows]
     age_s = np.nan_to_num(time - examples.updates["plot_time"][rows])
     radar = radar_indices(model, examples.updates["radar_id"][rows])
@@ -107,11 +105,9 @@ def fit_plot_surfaces(model: SiteModel, examples: Examples) -> None:
         radar["plot_noise"][0 if has_snr.sum() >= MIN_PLOTS else slice(None)] = _noise_weights(blind, residual_m)
 
 
-def fit_track_surface(model: SiteModel, examples: Examples) -> None:
-    by_track = np.argsort(examples.track, kind="stable")
-    earlier = np.arange(len(by_track)) - run_bounds(examples.track[by_track])[0]
-    chosen = _thinned(np.flatnonzero(examples.labelled[by_track]), MAX_TRACK_ROWS)
-    rows, earlier = by_track[chosen], earlier[chosen]
+def fit_track_surface(model: SiteModel, examples: Examples, effort: float) -> None:
+    rows = _thinned(examples.labelled_by_track, int(effort * MAX_TRACK_ROWS))
+    earlier = examples.earlier_updates[rows]
     updates, error_m = examples.updates[rows], model.site["constant_m"] - examples.correction_m[rows]
     true_alt_m = examples.true_alt_m[rows]  # at the tracker's own altitude, the fit would learn usual flight levels
     seen = [sights(model, index, updates, true_alt_m) for index in range(len(model.radars))]
@@ -124,6 +120,11 @@ def fit_track_surface(model: SiteModel, examples: Examples) -> None:
         variance_m2 = terms @ _noise_weights(terms, residual_m)
         precision = _precision(residual_m, variance_m2, examples.track[rows] if round_ else np.arange(len(rows)))
         model.radars["track_surface"], residual_m = regression.fit(error_m, precision)
+    # Thinning leaves too few young rows to show their noise.
+    young = _thinned(np.flatnonzero(examples.labelled & (examples.earlier_updates < YOUNG_UPDATES)), MAX_TRACK_ROWS)
+    rows = np.union1d(rows, young)
+    views = track_views(model, examples.updates[rows], examples.true_alt_m[rows], examples.earlier_updates[rows])
+    terms, residual_m = views["noise_terms"], -examples.correction_m[rows] - views["bias_m"]
     model.site["track_noise"][0, 1] = _noise_weights(terms, residual_m)
     terms[:, -1] = 0
     model.site["track_noise"][0, 0] = _noise_weights(terms, residual_m)

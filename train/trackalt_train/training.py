@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.matching import Matching
+from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
+from trackalt_edge.column_checks import Check
 from trackalt_edge.manifest import Training
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
@@ -18,14 +20,14 @@ from trackalt_train.network_fit import NetworkTrainer
 from trackalt_train.radar_report import radar_biases
 from trackalt_train.radar_sites import radar_sites
 from trackalt_train.run_folder import Run
-from trackalt_train.splits import Fold, split_flights
+from trackalt_train.splits import Split, split_flights
 
 log = logging.getLogger("trackalt")
 
 # A column that fewer updates than this have would make the rest `outside`.
 USUAL_SHARE = 0.5
-# Live calibration is given this long to settle before the held-out flights, as it would have on a device.
-SETTLING_S = 3600.0
+# More matched updates than this from each fold would hardly sharpen the choice of stages or the bounds.
+JUDGED_UPDATES = 200_000
 COSTS = {
     "plot_alt_m": "there is no filter on the plots and no live calibration, which can leave half as much error again",
     "snr_db": "weak plots cannot be told from strong ones, which leaves a few percent more error",
@@ -62,21 +64,30 @@ def train(
     examples = Examples(updates, matching.true_alt_m)
     split = split_flights(np.where(examples.labelled, matching.flight, -1), updates["time"])
     log.info("Holding out %s.", split.method)
-    sites = radar_sites(given_sites, examples.labelled_only_in(split.fit))
+    sites = radar_sites(given_sites, examples)
     for site in sites[len(given_sites) :]:
         log.info(
-            "Radar %.15g has no given position; the data suggests %.3f, %.3f. That blurs ground reflection and aspect "
+            "Radar %s has no given position; the data suggests %.3f, %.3f. That blurs ground reflection and aspect "
             "angle, and its bias in degrees is rough: give --radars if you can.",
-            *site[["radar_id", "lat_deg", "lon_deg"]].item(),
+            radar_name(site["radar_id"]),
+            site["lat_deg"],
+            site["lon_deg"],
         )
 
     fitter = ModelFitter(examples, sites, fields, config, seed, functools.cache(lambda n: NetworkTrainer(n, config)))
     fold_fits = []
-    for number, fold in enumerate(split.folds if len(split.folds) > 1 else (), 1):
-        log.info("Fitting fold %d of %d.", number, len(split.folds))
-        fold_fits.append(fitter.fit(fold.fit))
-    log.info("Fitting the model to %s updates.", f"{np.count_nonzero(split.fit):,}")
-    fit = fitter.fit(split.fit, split.folds[0].choose if len(split.folds) == 1 else None)
+    for number, rows in enumerate(split.folds, 1):
+        log.info("Fitting without fold %d of %d.", number, len(split.folds))
+        fold_fits.append(fitter.fit(held_out=rows))
+    log.info("Fitting the model to all %s updates.", f"{np.count_nonzero(examples.labelled):,}")
+    fit = fitter.fit(stop_after=max((each.curves.stopped_after for each in fold_fits), default=None))
+
+    if skipped := [check.name.lower() for check in Check if fit.site_model.site["skipped_checks"][0] >> check & 1]:
+        log.warning(
+            "The recording fails these checks of its own columns: %s. Check their units and the plots' heights. "
+            "The model learns the feed as it is, and will not warn of this.",
+            ", ".join(skipped),
+        )
 
     training = Training(
         fields=fields,
@@ -88,9 +99,11 @@ def train(
         flights=matching.flights,
         held_out=split.method,
         seed=seed,
-        radars=radar_biases(fit.site_model, sites, len(given_sites), examples.labelled_only_in(split.fit)),
+        radars=radar_biases(fit.site_model, sites, len(given_sites), examples),
     )
-    held_out = np.any([fold.choose | fold.report for fold in split.folds] or [split.fit], axis=0)
-    kept = slice(np.searchsorted(updates["time"], updates["time"][held_out.argmax()] - SETTLING_S), None)
-    folds = [Fold(fold.fit[kept], fold.choose[kept], fold.report[kept]) for fold in split.folds]
-    return Run(config, training, fit, folds, fold_fits, examples[kept], split.group[kept])
+    kept = np.zeros(len(updates), bool)
+    for rows in split.folds or [examples.labelled]:
+        first, last = np.flatnonzero(rows)[:JUDGED_UPDATES][[0, -1]]
+        kept[first : last + 1] = True
+    judged = Split([rows[kept] for rows in split.folds], split.group[kept], split.across_days, split.method)
+    return Run(config, training, fit, judged, fold_fits, examples[kept])

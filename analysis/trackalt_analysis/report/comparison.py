@@ -10,6 +10,7 @@ from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.samples import Samples, is_within_bound
 from trackalt_analysis.runs import Ints, in_order_of_appearance
 from trackalt_analysis.scores import RESAMPLES, WORSE_RATIO, percentile_m, rms, rmse_gain_interval
+from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import Floats, Status, track_ids
 from trackalt_edge.engine import Engine
 from trackalt_edge.site_model import Stage
@@ -147,13 +148,11 @@ def compare(samples: Samples) -> Comparison:
 
 
 def _errors_up_to_m(stage: Stage, evaluation: Evaluation, samples: Samples) -> Floats:
-    """The errors of the same engine, stopped at an earlier stage. The self-test holds only for the model's own."""
+    """The errors of the same engine, stopped at an earlier stage."""
     model = evaluation.model
     site_model = model.site_model.copy()
     site_model.site["stage"] = stage
-    stopped = dataclasses.replace(
-        model, site_model=site_model, test_updates=model.test_updates[:0], test_answers=model.test_answers[:0]
-    )
+    stopped = dataclasses.replace(model, site_model=site_model)
     corrections_m = Engine(stopped).answer(evaluation.updates)["correction_m"]
     return np.asarray(samples["before_m"] - np.nan_to_num(corrections_m[samples["row"]]))
 
@@ -180,7 +179,7 @@ def by_radar(samples: Samples) -> list[Group]:
     radar_id = samples["radar_id"]
     ids, counts = np.unique(radar_id[np.isfinite(radar_id)], return_counts=True)
     busiest = np.sort(ids[np.argsort(-counts)[:MOST_RADAR_ROWS]])
-    return [Group.of(f"{each:.15g}", samples[radar_id == each]) for each in busiest]
+    return [Group.of(radar_name(each), samples[radar_id == each]) for each in busiest]
 
 
 def by_status(samples: Samples) -> list[Group]:

@@ -188,7 +188,7 @@ def models(model_path, tmp_path_factory):
     folder, made = tmp_path_factory.mktemp("models"), []
     for index in range(3):
         model = load_model(model_path)
-        model.test_updates, model.test_answers = model.test_updates[: 200 + index], model.test_answers[: 200 + index]
+        model.sample = model.sample[: 200 + index]
         save_model(model, folder / f"{index}.trackalt")
         made.append((folder / f"{index}.trackalt", model.manifest.model_id))
     return made

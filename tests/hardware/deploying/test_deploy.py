@@ -32,7 +32,7 @@ def test_the_real_service_takes_a_sound_model_with_no_traffic_and_refuses_one_th
     assert models[1][1] in done.stdout and models[1][1].encode() in os.read(ours, 4096)
 
     wrong = load_model(models[2][0])
-    wrong.test_answers["correction_m"] += 500
+    wrong.probes[:, -1] ^= 64
     save_model(wrong, tmp_path / "wrong.trackalt")
     pid = (blank.root / "pid").read_text()
     refused = trackalt("deploy", tmp_path / "wrong.trackalt", "device")
