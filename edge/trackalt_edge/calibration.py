@@ -36,6 +36,8 @@ AGE_EVERY_S = 10.0
 OVERLAP_S = 600.0
 # A few misdated updates can pull the clock away. So in a running feed, such a leap counts once it has held this long.
 LEAP_HOLDS_S = 90.0
+# A large shift is a passing front as often as not. So in a longer silence they fade this many times faster.
+UNSEEN_HASTE = 8.0
 CLIP_SIGMAS = 3.0
 # No honest outlier is this far off: the number is damaged.
 WILD_SIGMAS = 25.0
@@ -126,13 +128,13 @@ def age(calibration: Record, shifts: int, time: float, elapsed_s: float) -> None
     calibration.time = time
     if math.isnan(dt_s):
         return
-    dt_s = abs(dt_s) if dt_s > -OVERLAP_S else math.inf
+    dt_s = abs(dt_s) + UNSEEN_HASTE * max(dt_s - OVERLAP_S, 0.0) if dt_s > -OVERLAP_S else math.inf
     weather_kept, antenna_kept = math.exp(-dt_s / REFRACTION_TIME_S), math.exp(-dt_s / ANTENNA_TIME_S)
     for row in range(shifts):
         kept, shift_rad = weather_kept if row == REFRACTION else antenna_kept, calibration.shift_rad[row]
         for column in range(shifts):
             calibration.covariance[row, column] *= kept * (weather_kept if column == REFRACTION else antenna_kept)
-        calibration.covariance[row, row] += (1 - kept * kept) * (calibration.usual_var[row] + shift_rad**2)
+        calibration.covariance[row, row] += (1 - kept * kept) * (calibration.usual_var[row] + (kept * shift_rad) ** 2)
         calibration.shift_rad[row] = kept * shift_rad
 
 

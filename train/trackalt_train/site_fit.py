@@ -31,6 +31,7 @@ REACH_RATIO = 1.5
 # An update is implausible beyond this many times nearly the largest jump in training, or beyond the floor.
 JUMP_RATIO, MIN_JUMP_M, MIN_ALT_JUMP_M = 2.0, 300.0, 100.0
 SLOW_SHARE = 0.1
+# A check that this share of training fails is how the feed is, and no passing fault.
 USUAL_FAILING_SHARE = 0.3
 CHECKS_BY_REASON = {
     Reason.SPEED_UNIT: [Check.SPEED],
