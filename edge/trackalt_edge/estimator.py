@@ -82,6 +82,7 @@ def _follow(site: Record, state: Record, track: Record, update: Record, time: fl
     """Move the track to this update. Where the feed gives no velocity, it comes from the positions."""
     if track.updates == 0:
         track.time, track.alt_m, track.correction_m = time, update.alt_m, site.constant_m * site.uses_physics
+        track.jump_size_m = 2 * state.jumps.size_m  # a young track is noisy
         track.v_east_mps = track.v_north_mps = track.v_up_mps = track.turn_radps = track.speedup_mps2 = 0.0
     dt_s = time - track.time
     move = Move(dt_s, update.alt_m - track.alt_m, jump_m(track, update, dt_s))

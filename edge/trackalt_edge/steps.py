@@ -22,6 +22,8 @@ STEP_SPREADS = 3.0
 SUSPECTED_SPREADS = 1.5
 # Where the proportion explains nothing, the heavy tail of honest jumps sets the spread: this many usual ones.
 UNEXPLAINED_SPREAD = 4.0
+# Those come mostly on far and noisy tracks, so a track's own recent jumps count too, and this many times over.
+OWN_SHARE, OWN_MEMORY_JUMPS = 1.0, 8.0
 
 JUMPS = np.dtype([(name, "f8") for name in ("count", "size_m", "products", "witness_squares", "unexplained_m")])
 
@@ -51,7 +53,8 @@ def is_step(site: Record, jumps: Record, track: Record, update: Record, dt_s: fl
     whole_m = jump_m(track, update, dt_s)
     sign = math.copysign(1.0, whole_m)
     step_m = min(abs(whole_m), sign * (whole_m - explained_m), sign * (update.alt_m - track.alt_m))
-    usual_m = jumps.size_m * max(USUAL_SPREAD, UNEXPLAINED_SPREAD * unexplained_share**2)
+    tail_m = UNEXPLAINED_SPREAD * unexplained_share**2 * max(jumps.size_m, OWN_SHARE * track.jump_size_m)
+    usual_m = max(USUAL_SPREAD * jumps.size_m, tail_m)
     spread_m = usual_m + PROPORTION_SPREAD * abs(explained_m)
     # A step within the tracker's own error does no harm that the bound does not allow for.
     return step_m > max((SUSPECTED_SPREADS if suspected else STEP_SPREADS) * spread_m, site.tracker_rmse_m / 2)
@@ -65,6 +68,7 @@ def learn_jump(site: Record, jumps: Record, track: Record, update: Record, dt_s:
         site.uses_climb and not (within(update.v_up_mps, span) and within(track.v_up_mps, span))
     ):
         return
+    track.jump_size_m += (abs(whole_m) - track.jump_size_m) / OWN_MEMORY_JUMPS
     jumps.count += 1
     share = 1 / min(jumps.count, MEMORY_JUMPS)
     jumps.size_m += share * (abs(whole_m) - jumps.size_m)

@@ -30,6 +30,7 @@ TRACK = np.dtype(
         ("time", "f8"),
         ("ground_m", "f8", (3,)),
         *((name, "f8") for name in ("alt_m", "v_east_mps", "v_north_mps", "v_up_mps", "turn_radps", "speedup_mps2")),
+        ("jump_size_m", "f8"),  # lately, for `steps`
         # Its latest plot, to know a repeat.
         *((name, "f8") for name in ("plot_time", "plot_radar_id", "plot_alt_m", "unfit_time")),
         # For `column_checks`: the plot that its latest update showed, and its rise since a recent update.

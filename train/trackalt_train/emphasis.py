@@ -24,9 +24,9 @@ JUDGED_UPDATES = 12
 ONSET_S = 45.0
 # A climb starts before any plot shows it, so bounds that hold 95 times in 100 overall would fail most where they
 # matter most. Missing one costs this much, which widens the bound wherever a level flight may be about to leave.
-ONSET_MISS_COST, ONSET_CAUTION = 11.0, 6.0
+ONSET_MISS_COST, ONSET_CAUTION = 15.0, 6.0
 # That alone makes a level flight's bound hold often enough, so it needs less caution of its own than others do.
-LEVEL_CAUTION, CLIMB_CAUTION, YOUNG_CAUTION, UNUSUAL_CAUTION = 0.45, 1.4, 1.3, 3.0
+LEVEL_CAUTION, CLIMB_CAUTION, YOUNG_CAUTION, UNUSUAL_CAUTION = 0.45, 1.8, 1.5, 3.0
 # Made-up flights leave their level far more often than recorded ones, and would make every level flight's bound wide.
 MADE_UP_ONSET_MISS_COST = 1.4
 # For the same reason, made-up manoeuvres teach the bound more than the correction.
