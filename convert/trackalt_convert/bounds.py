@@ -9,8 +9,9 @@ from trackalt_edge.guard import OUTSIDE_WIDENING, SIGMAS_95
 from trackalt_edge.site_model import Stage
 
 COVERAGE = 0.95
-# The model that ships has trained longer than the folds', and so fits its own flights that much more closely.
-LONGER_TRAINING_WIDENING = 1.04
+# The model that ships has trained longer than the folds', and so fits its own flights more closely. And 95 in 100
+# overall would be fewer in climbs.
+SHIPPED_WIDENING = 1.075
 # Folds of one day share its weather and its radars' state, so they cannot show how another day differs.
 OTHER_DAY_WIDENING = 1.03
 LEAST_SCALE = 0.1
@@ -43,9 +44,9 @@ def bound_scales(
     seen = [_covering(_needed_scales(trial, wanted_m, labelled & ~rows, stage, fallback)) for trial, rows in folds]
     unseen = [_needed_scales(trial, wanted_m, rows, stage, fallback) for trial, rows in folds]
     optimism = _covering(np.concatenate([scales / own for scales, own in zip(unseen, seen, strict=True)]))
-    return LONGER_TRAINING_WIDENING * _covering(
-        _needed_scales(final, wanted_m, labelled, stage, fallback)
-    ) * optimism, [own * optimism for own in seen]
+    return SHIPPED_WIDENING * _covering(_needed_scales(final, wanted_m, labelled, stage, fallback)) * optimism, [
+        own * optimism for own in seen
+    ]
 
 
 def flat_bound_m(errors_m: Floats) -> float:

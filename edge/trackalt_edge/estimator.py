@@ -29,6 +29,7 @@ from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK, drop
 MOTION_TIME_S = 20.0
 # What the CNN-LSTM knows of flights far slower than the recorded ones is from made-up flights, and about half true.
 SLOW_SAY = 0.5
+STEEP_MPS = 5.0
 
 STATE = np.dtype(
     [
@@ -56,6 +57,7 @@ ESTIMATE = np.dtype(
         ("sigma_m", "f8"),
         ("doubt_m", "f8"),  # see `doubts`
         ("say", "f8"),  # how much of the CNN-LSTM's correction is taken
+        ("climbing", "f8"),  # 0 when level, and 1 from `STEEP_MPS` up or down
         ("window_error_m", "f8"),  # the physics stage's mean error level, which the SVM refines
         ("window_sigma_m", "f8"),
         ("slot", "i4"),  # NO_TRACK unless the CNN-LSTM takes a step
@@ -165,6 +167,7 @@ def _estimate_tracked(
     track.correction_m += (estimate.correction_m - track.correction_m) / 2  # damped, as it feeds back
     estimate.doubt_m = doubts.doubt_m(site, state.climb_gaps, track, update, belief.climb_mps, lift_m)
     speed_mps = length(track.v_east_mps, track.v_north_mps) * (measurable and in_reach)  # or it teaches nothing
+    estimate.climbing = min(abs(belief.climb_mps) / STEEP_MPS, 1.0)
     estimate.say = clipped(speed_mps / site.slow_mps, SLOW_SAY, 1.0) if speed_mps < site.slow_mps else 1.0
     if site.self_calibrates and not site.compares_radars:
         follow_level(state, track, live.offset_of(len(radars)), view.bias_m, track_var, speed_mps, belief.climb_mps)

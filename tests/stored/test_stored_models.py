@@ -18,7 +18,7 @@ from trackalt_edge.model_file import load_model, save_model
 
 HERE = Path(__file__).parent
 # RMSE in metres, coverage, and the mean bound in metres.
-RELEASED = {1: (20.58, 0.978, 27.3), 2: (35.82, 0.949, 61.5)}
+RELEASED = {1: (20.58, 0.978, 27.3), 2: (35.82, 0.956, 65.2)}
 every_format = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 
 
