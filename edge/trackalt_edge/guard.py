@@ -23,8 +23,6 @@ OUTSIDE_WIDENING = 1.3
 UNCORRECTED_WIDENING = 1.5
 # Where only a part of the CNN-LSTM's correction is taken, its bound is in doubt too.
 UNSAID_WIDENING = 0.3
-# Level flights' bounds allow for leaving the level, and so hold more often. One scale for all would leave climbs short.
-CLIMB_WIDENING = 0.15
 
 
 @compiled
@@ -66,7 +64,11 @@ def answer_one(site: Record, update: Record, estimate: Record, heads: Record, wi
     if estimate.slot != NO_TRACK and estimate.usable_stage == Stage.NETWORK.value:
         best_m, sigma_m = network_levels(estimate.correction_m, estimate.sigma_m, estimate.say * heads[0], heads[1])
         error_m = expected_size(best_m, sigma_m) + heads[2] * estimate.sigma_m
-        scale = site.bound_scale * (1 + UNSAID_WIDENING * (1 - estimate.say)) * (1 + CLIMB_WIDENING * estimate.climbing)
+        scale = (
+            site.bound_scale
+            * (1 + UNSAID_WIDENING * (1 - estimate.say))
+            * (1 + site.climb_widening * estimate.climbing)
+        )
     else:
         best_m, sigma_m = estimate.correction_m, estimate.sigma_m
         error_m = expected_size(best_m, sigma_m)

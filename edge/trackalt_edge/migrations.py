@@ -22,6 +22,7 @@ OLD_VALUES = {
     "usual_refraction_rad": 0.0,
     "usual_antenna_rad": 0.0,
     "slow_mps": 0.0,
+    "climb_widening": 0.0,
     "flat_bound_m": 0.0,
 }
 

@@ -97,6 +97,7 @@ SITE = np.dtype(
         ("validated", "?"),  # some flights could be held out
         ("bound_scale", "f8"),
         ("fallback_bound_scale", "f8"),
+        ("climb_widening", "f8"),  # the share by which a steep climb's bound is wider than the CNN-LSTM has it
         ("flat_bound_m", "f8"),  # if not zero, the bound for all: held-out flights bore out nothing finer
     ],
     align=True,

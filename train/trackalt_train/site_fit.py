@@ -31,6 +31,8 @@ REACH_RATIO = 1.5
 # An update is implausible beyond this many times nearly the largest jump in training, or beyond the floor.
 JUMP_RATIO, MIN_JUMP_M, MIN_ALT_JUMP_M = 2.0, 300.0, 100.0
 SLOW_SHARE = 0.1
+# Level flights' bounds allow for leaving the level, and so hold more often. One scale for all would leave climbs short.
+CLIMB_WIDENING = 0.15
 # A check that this share of training fails is how the feed is, and no passing fault.
 USUAL_FAILING_SHARE = 0.3
 CHECKS_BY_REASON = {
@@ -140,6 +142,7 @@ def fit_site(
         site[f"uses_{flag}"] = field in fields
     site["uses_physics"], site["stage"], site["validated"] = config.physics, Stage.NETWORK, True
     site["bound_scale"] = site["fallback_bound_scale"] = site["range_scale_m"] = 1.0
+    site["climb_widening"] = CLIMB_WIDENING
     site["constant_m"], site["tracker_rmse_m"] = correction_m.mean(), max(rms(correction_m), 0.1)
     sample = examples.updates[examples.labelled][:: -(-len(correction_m) // 10_000)]
     site["range_scale_m"] = np.median(
