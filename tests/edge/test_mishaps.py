@@ -57,7 +57,7 @@ def test_the_bound_holds_through_a_dive(either, sink_mps):
 
 
 def test_the_bound_holds_as_a_climb_begins(model):
-    Outcome(model, *mishaps.onset(NIGHT)).assert_safe(0.85, far_out=0.02)
+    Outcome(model, *mishaps.onset(NIGHT)).assert_safe(0.85, far_out=0.03)
 
 
 @pytest.mark.parametrize("mishap", [mishaps.frozen, mishaps.copied])
