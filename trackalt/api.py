@@ -41,7 +41,8 @@ def train(
 ) -> None:
     """Learn a site's altitude error from recordings, into the folder `run`."""
     from trackalt_analysis.matching import match
-    from trackalt_analysis.recordings import read_labelled, read_radars
+    from trackalt_analysis.radar_files import read_radars
+    from trackalt_analysis.recordings import read_labelled
     from trackalt_analysis.site import RADAR_SITE
     from trackalt_analysis.tally import Tally
     from trackalt_bridge.atomic import require_writable

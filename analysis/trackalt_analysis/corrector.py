@@ -15,6 +15,7 @@ from trackalt_analysis.python_values import REFUSALS, ArrayCells, is_pandas, lab
 from trackalt_analysis.tally import Tally
 from trackalt_bridge import mapping
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.names import encoded_track_id, radar_id
 from trackalt_bridge.records import (
     ANSWER_NUMBERS,
     REQUIRED_COLUMNS,
@@ -232,7 +233,7 @@ def _flag(largest: int) -> Callable[[Any], int]:
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **{name: _finite(time_s if name.endswith("time") else number) for name in UPDATE_COLUMNS},
-    "track_id": lambda value: mapping.encoded_track_id(label(value)),
-    "radar_id": lambda value: mapping.radar_id(label(value)),
+    "track_id": lambda value: encoded_track_id(label(value)),
+    "radar_id": lambda value: radar_id(label(value)),
     **{name: _flag(largest) for name, largest in _FLAGS.items()},
 }

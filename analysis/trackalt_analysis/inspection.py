@@ -9,8 +9,11 @@ import msgspec
 import numpy as np
 
 from trackalt_analysis import recordings
-from trackalt_analysis.sources import TITLES, Source, files_of, identify
+from trackalt_analysis.radar_files import read_radars
+from trackalt_analysis.source import Source
+from trackalt_analysis.sources import TITLES, files_of, identify
 from trackalt_analysis.tally import NothingUsable, Tally
+from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
@@ -98,7 +101,7 @@ def _tracks(path: Path, form: str, feed: Feed) -> Inspection:
 def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspection:
     tally = Tally()
     try:
-        truth = recordings.read_truth([path], tally, feed, datum)
+        truth = read_truth([path], tally, feed, datum)
     except NothingUsable:
         if not tally.refusal or not tally.records or path.is_dir():
             raise
@@ -117,7 +120,7 @@ def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspect
 
 def _radars(path: Path, form: str, feed: Feed) -> Inspection:
     tally = Tally()
-    sites = recordings.read_radars(path, tally, feed)
+    sites = read_radars(path, tally, feed)
     return msgspec.structs.replace(
         _counted("radars", form, tally, len(sites), RADAR_COLUMNS),
         advice="as --radars, with tracks and a truth log",

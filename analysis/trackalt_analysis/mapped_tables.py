@@ -77,12 +77,7 @@ def table_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
 
 def table_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
     with open_table(path, feed) as table:
-        yield from _logged(table, _mapping(table, "truth", feed), tally)
-
-
-def opensky_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-    with open_table(path, feed) as table:
-        yield from _logged(table, Mapping("truth", opensky.columns(table.names)), tally)
+        yield from logged(table, _mapping(table, "truth", feed), tally)
 
 
 def table_radars(path: Path, feed: Feed, tally: Tally) -> Iterator[Records]:
@@ -91,7 +86,7 @@ def table_radars(path: Path, feed: Feed, tally: Tally) -> Iterator[Records]:
         yield from (mapping.filled(RADAR_SITE, rows) for rows in _rows(table, mapping, tally, typed=True))
 
 
-def _logged(table: AnyTable, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
+def logged(table: AnyTable, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
     for rows in _rows(table, mapping, tally):
         points = mapping.filled(LOGGED, rows)
         ids, points["aircraft"] = mapping.labels("aircraft_id", rows, str)

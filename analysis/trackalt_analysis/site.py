@@ -1,15 +1,18 @@
 """What is known about a site besides its tracks: the truth log and where the radars stand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-TRUTH = np.dtype([("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")])
+TRUTH = np.dtype(
+    [("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8"), ("log", "i4")]
+)
 RADAR_SITE = np.dtype([("radar_id", "f8"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8")])
 
 
@@ -17,13 +20,14 @@ RADAR_SITE = np.dtype([("radar_id", "f8"), ("lat_deg", "f8"), ("lon_deg", "f8"),
 class Truth:
     """Where aircraft really were.
 
-    `points` is a TRUTH array whose `aircraft` indexes `aircraft_ids`. `datum` names what the
-    altitudes are measured from.
+    `points` is a TRUTH array whose `aircraft` indexes `aircraft_ids`, and whose `log` indexes `logs`, if the points
+    came from files. `datum` names what the altitudes are measured from.
     """
 
     points: NDArray[np.void]
     aircraft_ids: list[str]
     datum: str = "unstated"
+    logs: Sequence[Path] = ()
 
 
 class Point(NamedTuple):

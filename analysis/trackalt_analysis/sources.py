@@ -1,28 +1,20 @@
 """Tell what a file holds and how to read it. A new format is one entry in `identify`."""
 
 import codecs
-import dataclasses
-import datetime
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any
 
-import numpy as np
-
-from trackalt_analysis import adsb_json, asterix_files, gpx, mapped_tables, opensky, sbs
+from trackalt_analysis import asterix_files, mapped_tables, opensky, recorded, truth_formats
 from trackalt_analysis.formats import is_parquet, open_bytes
-from trackalt_analysis.site import LOGGED, Logged
+from trackalt_analysis.source import Source
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.column_map import OURS, Kind
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.recording_file import is_recording, sniff_wire_format
-from trackalt_bridge.records import Updates
-from trackalt_bridge.units import DAY_S
 
 HEAD_BYTES = 1 << 14
 TITLES: dict[Kind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
@@ -34,17 +26,6 @@ _TABLE_READERS: dict[Kind, Callable[[Path, Feed, Tally], Iterator[Any]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Source:
-    """`read` yields Updates, `site.Logged` or RADAR_SITE arrays, by `kind`, and counts only what it leaves out."""
-
-    format: str
-    kind: Kind
-    read: Callable[[Path, Feed, Tally], Iterator[Any]]
-    datum: str | None = None  # of a truth log's geometric altitudes
-    has_pressure: bool = False  # whether it may have pressure altitudes beside those
-
-
 def identify(path: Path, feed: Feed, wanted: Kind | None = None) -> Source:
     """By content, never by name. A pipe can be read only once, so it is taken for a table."""
     if not path.is_file():
@@ -54,24 +35,18 @@ def identify(path: Path, feed: Feed, wanted: Kind | None = None) -> Source:
         first_bytes = content.read(HEAD_BYTES)
     head = first_bytes.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     if is_recording(first_bytes):
-        source = Source("recording", "tracks", partial(_recorded_updates, None))
+        source = Source("recording", "tracks", partial(recorded.recorded_updates, None))
     elif is_parquet(path):
         source = _table(path, "parquet", feed, wanted)
+    elif truth_log := truth_formats.identify(path, first_bytes, head):
+        source = truth_log
     elif wire_format := sniff_wire_format(first_bytes):
-        source = Source(wire_format, "tracks", partial(_recorded_updates, wire_format))
+        source = Source(wire_format, "tracks", partial(recorded.recorded_updates, wire_format))
     elif container := asterix_files.asterix_format(path):
         if (wanted if wanted in ("tracks", "truth") else asterix_files.asterix_kind(path)) == "tracks":
-            source = Source(container, "tracks", _asterix_updates)
+            source = Source(container, "tracks", recorded.asterix_updates)
         else:
-            source = Source(container, "truth", _asterix_truth, asterix_files.ASTERIX_DATUM)
-    elif gpx.is_gpx(head):
-        source = Source("gpx", "truth", gpx.gpx_truth)
-    elif adsb_json.is_trace(head):
-        source = Source("readsb", "truth", adsb_json.json_truth, "wgs84", has_pressure=True)
-    elif adsb_json.is_states(head):
-        source = Source("opensky", "truth", adsb_json.json_truth, "wgs84", has_pressure=True)
-    elif sbs.is_sbs(head):
-        source = Source("sbs", "truth", sbs.sbs_truth, "wgs84", has_pressure=True)
+            source = Source(container, "truth", recorded.asterix_truth, asterix_files.ASTERIX_DATUM)
     elif re.match(r'\s*(<\?xml|\[?\s*\{\s*")', head):
         raise InputError(
             f"{path} is XML or JSON, but not GPX, a readsb trace, OpenSky's states or our jsonl. "
@@ -96,47 +71,6 @@ def files_of(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
         yield from ((each, True) for each in shown)
 
 
-def _recorded_updates(plain_format: str | None, path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
-    from trackalt_bridge.formats import FORMATS
-    from trackalt_bridge.recording_replay import RecordedUpdates
-
-    with open_bytes(path) as file:
-        recorded = RecordedUpdates(cast(BinaryIO, file), _from_day_zero(feed), plain_format)
-        yield from recorded if FORMATS[recorded.format_name].dated else _times_of_day(recorded, feed)
-    tally.skipped += recorded.skipped + Counter({"unreadable": recorded.unreadable})
-    if recorded.source is not None:
-        tally.sources.add(recorded.source)
-    tally.layout = recorded.layout
-    if recorded.unreadable:
-        tally.refusal = f"none of it reads as {recorded.format_name}. For a vendor's lines, give --columns"
-
-
-def _asterix_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
-    return _times_of_day(asterix_files.asterix_updates(path, _from_day_zero(feed), tally), feed)
-
-
-def _asterix_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-    for points, ids in asterix_files.asterix_truth(path, feed, tally):
-        logged = np.zeros(len(points), LOGGED)
-        for name in LOGGED.names or ():
-            logged[name] = points[name] if name in (points.dtype.names or ()) else np.nan
-        yield Logged(logged, ids)
-
-
-def _from_day_zero(feed: Feed) -> Feed:
-    """The user's date is for the caller to add, which follows it from each file of a folder to the next."""
-    return dataclasses.replace(feed, date=feed.date and datetime.date(1970, 1, 1))
-
-
-def _times_of_day(chunks: Iterable[Updates], feed: Feed) -> Iterator[Updates]:
-    for updates in chunks:
-        if feed.date:
-            days_s = updates["time"] // DAY_S * DAY_S
-            updates["time"] -= days_s
-            updates["plot_time"] -= days_s
-        yield updates
-
-
 def _table(path: Path, format: str, feed: Feed, wanted: Kind | None) -> Source:
     with mapped_tables.open_table(path, feed) as table:
         names = table.names
@@ -145,7 +79,7 @@ def _table(path: Path, format: str, feed: Feed, wanted: Kind | None) -> Source:
     if "time" in names and "radars" in fitting and not mappings["radars"].mapped:
         fitting.remove("radars")  # these are tracks that lack a column
     if not {wanted} & {*fitting} and (wanted or not fitting) and opensky.columns(names):
-        return Source("opensky", "truth", mapped_tables.opensky_truth, "wgs84", has_pressure=True)
+        return truth_formats.OPENSKY_TABLE
 
     def lacks(kind: Kind) -> tuple[bool, bool, float]:
         mapping = mappings[kind]

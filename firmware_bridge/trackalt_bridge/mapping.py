@@ -1,6 +1,5 @@
 """Turn cells into records by a column map, for files and lines alike."""
 
-import datetime
 import math
 from collections.abc import Callable, Collection
 from typing import Protocol, TypeVar
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.column_map import OURS, REQUIRED, Column, Kind, units_of, utc_offset_s
-from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, radar_number
+from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, encoded_track_id, radar_id
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
 from trackalt_bridge.spellings import Clock, plain_name
 from trackalt_bridge.units import DAY_S
@@ -123,31 +122,6 @@ class Mapping:
         return np.where(np.isinf(time), np.nan, time)
 
 
-class Calendar:
-    """Adds the date to records that have only the time of day, and follows them past midnight."""
-
-    def __init__(self, date: datetime.date | None) -> None:
-        self._midnight_s = (date - datetime.date(1970, 1, 1)).days * DAY_S if date else None
-        self._last_s: float | None = None
-
-    def date(self, records: Records) -> Records:
-        if self._midnight_s is None:
-            return records
-        undated = (records["time"] >= 0) & (records["time"] < UNDATED_BELOW_S)
-        if undated.any():
-            time = records["time"][undated]
-            steps = np.diff(time, prepend=time[0] if self._last_s is None else self._last_s)
-            of_the_day = (time < DAY_S) & (time - steps < DAY_S)
-            midnights = self._midnight_s - DAY_S * np.cumsum(np.round(steps / DAY_S) * of_the_day)
-            records["time"][undated] += midnights
-            self._midnight_s, self._last_s = midnights[-1], time[-1]
-            if "plot_time" in (records.dtype.names or ()):
-                plot_time = records["plot_time"][undated]
-                dated = plot_time + midnights + DAY_S * np.round((time - plot_time) / DAY_S)
-                records["plot_time"][undated] = np.where(plot_time < UNDATED_BELOW_S, dated, plot_time)
-        return records
-
-
 def update_faults(updates: Updates) -> Faults:
     """Why updates cannot be answered. Placeholder altitudes are blanked on the way."""
     blank_placeholders(updates["alt_m"])
@@ -167,13 +141,3 @@ def time_faults(records: Records) -> Faults:
 def place_faults(records: Records) -> Faults:
     lat_deg, lon_deg = records["lat_deg"], records["lon_deg"]
     return [("no valid position", ~((np.abs(lat_deg) <= 90) & (lon_deg >= -180) & (lon_deg <= 360)))]
-
-
-def radar_id(text: str) -> float:
-    return math.nan if text in ABSENT else radar_number(text)
-
-
-def encoded_track_id(text: str) -> bytes:
-    if len(encoded := text.encode()) > TRACK_ID_BYTES:
-        raise ValueError(f"An id can have at most {TRACK_ID_BYTES} bytes. Shorten it.")
-    return encoded

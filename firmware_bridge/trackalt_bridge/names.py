@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
+from trackalt_bridge.records import TRACK_ID_BYTES
 from trackalt_bridge.units import DAY_S
 
 # How programs and spreadsheets write "no value" in a column of numbers. An id is never one of these.
@@ -63,3 +64,13 @@ def name_number(text: bytes, start: int, end: int) -> float:
     for position in range(start, end):
         state = ((state ^ text[position]) * 0x01000193) & 0xFFFFFFFF
     return float(FIRST_NAME_NUMBER + state % _NAME_NUMBERS)
+
+
+def radar_id(text: str) -> float:
+    return math.nan if text in ABSENT else radar_number(text)
+
+
+def encoded_track_id(text: str) -> bytes:
+    if len(encoded := text.encode()) > TRACK_ID_BYTES:
+        raise ValueError(f"An id can have at most {TRACK_ID_BYTES} bytes. Shorten it.")
+    return encoded

@@ -60,6 +60,7 @@ UPDATE = np.dtype(
         ("coasting", "?"),  # the tracker says that it has no new plot
         ("ended", "?"),  # the tracker says that this is the track's last update
         ("alt_source", "u1"),  # 0 where the format has no such field; from CAT062, 1 + SRC of I062/080
+        ("made_up", "?"),  # the tracker marks it as simulated or a test: it is answered, but teaches nothing
     ],
     align=True,
 )

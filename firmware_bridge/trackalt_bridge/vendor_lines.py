@@ -15,8 +15,9 @@ from trackalt_bridge.checksum_watch import ChecksumWatch
 from trackalt_bridge.column_map import ColumnMap, Layout
 from trackalt_bridge.csv_parser import MAX_LINE_BYTES
 from trackalt_bridge.csv_reader import CHECKED_LINE, Decoder
+from trackalt_bridge.days import Calendar
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.mapping import Calendar, Mapping, update_faults
+from trackalt_bridge.mapping import Mapping, update_faults
 from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import REQUIRED_COLUMNS, Floats, Updates
 from trackalt_bridge.spellings import DECIMAL_COMMA, DELIMITERS, Clock, number_of, split_cells, split_names

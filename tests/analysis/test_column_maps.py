@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from trackalt_analysis import replay
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.recordings import read_radars, read_tracks, stream_tracks
+from trackalt_analysis.radar_files import read_radars
+from trackalt_analysis.recordings import read_tracks, stream_tracks
 from trackalt_analysis.tally import Tally
 from trackalt_bridge import recording_file
 from trackalt_bridge.column_map import load_column_map

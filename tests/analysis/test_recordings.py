@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_analysis import tables
-from trackalt_analysis.recordings import read_radars, read_tracks, read_truth, stream_tracks
+from trackalt_analysis.radar_files import read_radars
+from trackalt_analysis.recordings import read_tracks, stream_tracks
 from trackalt_analysis.tally import Tally
+from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.names import radar_number
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE_COLUMNS, track_ids

@@ -1,0 +1,30 @@
+"""Read where the radars stand."""
+
+from pathlib import Path
+
+import numpy as np
+
+from trackalt_analysis.gathering import Files, altitude_fault
+from trackalt_analysis.site import RADAR_SITE
+from trackalt_analysis.sources import identify
+from trackalt_analysis.tally import Tally
+from trackalt_bridge.column_map import RADAR_COLUMNS
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.mapping import Records, place_faults
+from trackalt_bridge.names import radar_name
+from trackalt_bridge.records import joined
+
+
+def read_radars(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Records:
+    """A RADAR_SITE array, sorted by id. A faulty row is an error, since leaving a radar out would spoil a model."""
+    counts = Tally()
+    sites = joined(identify(Path(path), feed, "radars").read(Path(path), feed, counts), RADAR_SITE)
+    faults = [("no radar id", np.isnan(sites["radar_id"])), *place_faults(sites), altitude_fault(sites)]
+    sites = np.unique(counts.sift(sites, faults))
+    if counts.skipped:
+        raise InputError(f"{path} has faulty rows ({counts.reasons()}). Give each radar {', '.join(RADAR_COLUMNS)}.")
+    if len(twice := sites["radar_id"][1:][np.diff(sites["radar_id"]) == 0]):
+        raise InputError(f"{path} puts radar {radar_name(twice[0])} in two places. Keep one row for each radar.")
+    Files(tally).finish(path, counts, in_folder=False)
+    return sites
