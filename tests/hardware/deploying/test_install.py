@@ -17,6 +17,14 @@ def test_systemd_accepts_the_unit_and_rates_it_sandboxed(program):
     assert rated.returncode == 0, rated.stdout
 
 
+@pytest.mark.parametrize("module", ["usbserial", "cdc_acm"])
+def test_systemd_loads_the_drivers_of_usb_adapters_before_it_decides_which_devices_are_allowed(program, module):
+    verify = [program("systemd-analyze"), "verify", UNIT]
+    dump = subprocess.run(verify, capture_output=True, text=True, env={"SYSTEMD_LOG_LEVEL": "debug"}).stdout
+    assert f"Wants: modprobe@{module}.service" in dump
+    assert f"After: modprobe@{module}.service" in dump
+
+
 def test_systemd_makes_the_account_from_what_was_installed(program, request):
     sysusers = program("systemd-sysusers")
     root = request.getfixturevalue("device").root
