@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from trackalt_bridge.arrival_clock import ArrivalClock
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports import Port
 from trackalt_bridge.recording_file import Kind, entry_bytes, file_header
@@ -31,7 +32,7 @@ _PROGRESS_EVERY_S = 60.0
 _READ_BYTES = 2**18
 # What Python spends on keeping one read in the queue.
 _QUEUE_OVERHEAD_BYTES = 256
-# Files are numbered, not dated: a device may start with no clock, or with a wrong one.
+# Files are numbered, not dated: an offline device's date is wrong, and can run back at a restart.
 _OUR_NAME = re.compile(r"trackalt-(\d{8,})\.rec", re.ASCII)
 
 
@@ -41,9 +42,8 @@ class Stop(Protocol):
     def fileno(self) -> int: ...
 
 
-def _entries(pieces: list[bytes] | None, datagrams: bool) -> bytes:
+def _entries(pieces: list[bytes] | None, datagrams: bool, now: float) -> bytes:
     """What a port's `receive` has just given, as entries."""
-    now = time.time()
     if pieces is None:
         return entry_bytes(Kind.END, now, b"")
     return b"".join(entry_bytes(Kind.DATAGRAM if datagrams else Kind.STREAM, now, piece) for piece in pieces)
@@ -64,6 +64,7 @@ def record(source: Port, path: Path, format_name: str, stop: Stop) -> int:
     if os.path.lexists(path):
         raise InputError(f"{path} exists, and a recording never replaces a file. Give a new name.")
     path.parent.mkdir(parents=True, exist_ok=True)
+    clock = ArrivalClock()
     descriptor, done, received = _create(path), threading.Event(), 0
 
     def keep_syncing() -> None:  # in a thread, since a card can take longer over it than a serial port can wait
@@ -84,7 +85,7 @@ def record(source: Port, path: Path, format_name: str, stop: Stop) -> int:
         while pieces is not None and not stop.made:
             if source.fileno() in dict(poller.poll(max(report_at - time.monotonic(), 0) * 1000)):
                 pieces = source.receive(_READ_BYTES)
-                _write_all(descriptor, _entries(pieces, source.datagrams))
+                _write_all(descriptor, _entries(pieces, source.datagrams, clock.now_s()))
                 received += sum(map(len, pieces or []))
             if time.monotonic() >= report_at:
                 log.info("%d bytes so far.", received)
@@ -110,6 +111,7 @@ class FolderRecorder:
 
     def __init__(self, folder: Path, format_name: str, cap_bytes: int) -> None:
         self._folder, self._cap_bytes = folder, cap_bytes
+        self._clock = ArrivalClock()
         self._header = file_header(format_name)
         self._file_bytes = cap_bytes // FILES_PER_CAP
         self._queue: deque[_Read] = deque()
@@ -136,7 +138,7 @@ class FolderRecorder:
 
     def add(self, pieces: list[bytes] | None, datagrams: bool, context: bytes) -> None:
         """`context` is what a new file would need of the earlier bytes: a header, and an unfinished record."""
-        entries = _entries(pieces, datagrams)
+        entries = _entries(pieces, datagrams, self._clock.now_s())
         if self._added_bytes - self._taken_bytes > MAX_QUEUED_BYTES:
             self._refused_bytes += len(entries)
             self._gap = True
@@ -172,7 +174,8 @@ class FolderRecorder:
         parts, count = [], 0
         starting = self._descriptor is None or len(reads[0].entries) > self._room_bytes
         for read in reads:
-            resume = entry_bytes(Kind.RESUME, time.time(), read.context) if read.after_gap or starting else b""
+            resuming = read.after_gap or starting
+            resume = entry_bytes(Kind.RESUME, self._clock.now_s(), read.context) if resuming else b""
             if starting:
                 self._start_file(len(self._header) + len(resume) + len(read.entries))
                 parts.append(self._header)

@@ -31,7 +31,7 @@ _PACKAGES = (
 _CORAL_REQUIREMENTS = ("tflite-runtime", "numpy<2")
 # pip takes each platform literally, so name every glibc up to 2.36, which is bookworm's.
 _PLATFORMS = ("manylinux2014_aarch64", *(f"manylinux_2_{minor}_aarch64" for minor in range(17, 37)))
-# The device has no clock at boot, and Numba's cache goes by its sources' times.
+# Numba's cache goes by its sources' times, so they must not depend on the device's clock, which may say anything.
 _FILE_TIME_S = 1_700_000_000
 
 
