@@ -27,6 +27,8 @@ OPERATOR_VERSIONS = {
     "SUB": 2,
     "TANH": 2,
 }
+# The compiler replaces the operations that it maps with one custom operator of this name.
+MAPPED_OPERATOR = b"edgetpu-custom-op"
 _OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
@@ -63,6 +65,13 @@ def audit(content: bytes) -> list[str]:
     return list(dict.fromkeys(faults))
 
 
+def uses_edge_tpu(content: bytes) -> bool:
+    """The compiler can succeed and yet leave every operation to the CPU."""
+    model = schema.ModelT.InitFromPackedBuf(content)
+    codes = (model.operatorCodes[operator.opcodeIndex] for operator in model.subgraphs[0].operators)
+    return any(code.customCode == MAPPED_OPERATOR for code in codes)
+
+
 def compiled_for_coral(models: list[bytes]) -> list[bytes]:
     """Compiled together, so that they share the Edge TPU's memory and need no reloading between calls."""
     if faults := [fault for content in models for fault in audit(content)]:
@@ -84,5 +93,11 @@ def compiled_for_coral(models: list[bytes]) -> list[bytes]:
         outputs = [path.with_stem(f"{path.stem}_edgetpu") for path in paths]
         if done.returncode or not all(path.exists() for path in outputs):
             raise InputError(f"{COMPILER} failed. Convert without --coral. It said:\n{done.stdout}{done.stderr}")
-        log.info(done.stdout.strip())
-        return [path.read_bytes() for path in outputs]
+        compiled = [path.read_bytes() for path in outputs]
+    if not all(map(uses_edge_tpu, compiled)):
+        raise InputError(
+            f"{COMPILER} mapped no operation of a network to the Edge TPU, so a Coral would not run it. "
+            f"Convert without --coral. It said:\n{done.stdout}{done.stderr}"
+        )
+    log.info(done.stdout.strip())
+    return compiled

@@ -17,6 +17,8 @@ BATCH_SIZES = (1, 4, 8, 16, 32, 64, 96, 128, 192, 256)
 # The Edge TPU takes one fixed shape.
 CORAL_ROWS = 32
 CORAL_DRIVER = "libedgetpu.so.1"
+# None is built for tflite-runtime 2.14. This one, for 2.13, is reported to work with it, and Google's own to crash.
+CORAL_PACKAGE = "libedgetpu1-std 16.0tf2.13.1-2 from github.com/feranick/libedgetpu"
 PACKAGES = {
     "litert": ("ai_edge_litert", "Install ai-edge-litert."),
     "tflite": ("tflite_runtime", "Install trackalt[tflite] under Python 3.11, in an environment without TensorFlow."),
@@ -70,7 +72,8 @@ class Runtime:
             ctypes.CDLL(CORAL_DRIVER)
         except OSError as error:
             raise InputError(
-                f"The Coral's delegate cannot be loaded: {error}. Install libedgetpu, or use --device cpu."
+                f"The Coral's delegate cannot be loaded: {error}. Install tflite-runtime 2.14 and {CORAL_PACKAGE}, "
+                "or use --device cpu."
             ) from error
         try:
             return [self._module().load_delegate(CORAL_DRIVER)]

@@ -1,4 +1,4 @@
-"""Have the device install its payload when it starts, leaving Raspberry Pi Imager's own files as they are.
+"""Have the device install its payload when it starts, beside whatever Raspberry Pi Imager has set up.
 
 The hook only enables a unit. That unit installs in an ordinary boot, and again in each boot until it succeeds, so a
 failed or interrupted install never holds up Imager's settings or a login. No text of the user's enters these scripts.

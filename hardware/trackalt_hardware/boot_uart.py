@@ -13,10 +13,14 @@ _BLUETOOTH_MODELS = ("pi3", "pi4", "pi02")
 _PIN_UART_NAMES = {"serial0", "serial1", "ttyAMA0", "ttyS0"}
 
 
+def uses_pins(ports: Collection[str]) -> bool:
+    return FULL_UART in ports or MINI_UART in ports
+
+
 def config_for(config: str, ports: Collection[str]) -> str:
     """config.txt with one block of ours at its end, or with none if no port is on the pins."""
     config = _BLOCK.sub("", config)
-    if FULL_UART not in ports and MINI_UART not in ports:
+    if not uses_pins(ports):
         return config
     settings = ["enable_uart=1", *(["dtoverlay=disable-bt"] if FULL_UART in ports else [])]
     # The first [all] lifts whatever filter the file ended under.

@@ -12,7 +12,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, require_compatible
 from trackalt_bridge.udp import is_udp, parse_address
 from trackalt_edge.model_file import load_model
-from trackalt_hardware import boot_hook, boot_system, boot_uart, bundle, payload
+from trackalt_hardware import boot_hook, boot_imager, boot_system, boot_uart, bundle, payload
 from trackalt_hardware.boot_partition import Change, Partition, apply, open_partition, require_room
 from trackalt_hardware.deploy import agent_archive
 from trackalt_hardware.flash_driver import read_driver
@@ -89,6 +89,8 @@ def _check_ports(settings: RunSettings) -> None:
             raise InputError(f"{port} is not a port on a Raspberry Pi. {_PORTS}")
         elif port in ("/dev/serial0", "/dev/serial1"):
             raise InputError(f"{port} is a different UART from one Pi to another. {_PORTS}")
+        elif port == boot_uart.MINI_UART and settings.line.parity != "none":
+            raise InputError(f"{port} is the mini UART, which has no parity bit. Give {boot_uart.FULL_UART}.")
     require_compatible(*settings.ports, settings.line, shared=settings.in_name == settings.out_name)
 
 
@@ -149,6 +151,10 @@ def _boot_files(card: _Card, words: list[str], ports: tuple[str, str]) -> list[t
         (boot_hook.SCRIPT_NAME, boot_hook.SCRIPT, "sets up the install"),
         (boot_hook.PENDING_NAME, boot_hook.PENDING, "goes once the install is done"),
     ]
+    for name in boot_imager.FILES if boot_uart.uses_pins(ports) else ():
+        # No original is kept, since it would be one more copy of the user's secrets.
+        if (text := boot_imager.without_console(name, card.text(name))) != card.text(name):
+            files.append((name, text, "Imager's serial option: the UART, with no console"))
     edited = boot_uart.without_console(words, ports)
     purposes = ["no console on the port"] if edited != words else []
     if {"user-data", "meta-data"} <= card.names and card.text("vendor-data").strip() in (

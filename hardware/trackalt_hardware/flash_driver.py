@@ -1,4 +1,4 @@
-"""Check that a file is the Edge TPU's driver, packaged for the device."""
+"""Check that a file is a build of the Edge TPU's driver that the device can install and use."""
 
 import io
 import lzma
@@ -8,11 +8,14 @@ import zlib
 from pathlib import Path
 
 from trackalt_bridge.errors import InputError
+from trackalt_edge.interpreters import CORAL_PACKAGE
 
 _AR_MAGIC, _AR_HEADER_BYTES = b"!<arch>\n", 60
 # The driver is under 1 MB.
 _MAX_BYTES = 2**25
-_CURE = "Give the arm64 package of libedgetpu1-std, built for tflite-runtime 2.14"
+_CURE = f"Give the bookworm arm64 package of {CORAL_PACKAGE}"
+# The driver shares structures with the runtime. A build's version names the TensorFlow that it took them from.
+_FITTING_VERSION = re.compile(r"tf2\.1[34](?!\d)", re.IGNORECASE)
 
 
 def _members(package: bytes) -> dict[str, bytes]:
@@ -50,6 +53,13 @@ def read_driver(path: Path) -> bytes:
     except (ValueError, EOFError, tarfile.TarError, lzma.LZMAError, zlib.error) as error:
         raise InputError(f"{path} is not a usable Debian package: {error}. {_CURE}.") from error
     name, architecture = fields.get("Package", "unnamed"), fields.get("Architecture", "no architecture")
-    if not name.startswith("libedgetpu1") or architecture != "arm64":
+    if name == "libedgetpu1-max":
+        raise InputError(f"{path} is {name}, which installs only if someone answers its question about heat. {_CURE}.")
+    if name != "libedgetpu1-std" or architecture != "arm64":
         raise InputError(f"{path} is {name} for {architecture}. {_CURE}.")
+    if not _FITTING_VERSION.search(version := fields.get("Version", "unknown")):
+        raise InputError(
+            f"{path} is version {version}, which was built for another TensorFlow than the device's "
+            f"tflite-runtime 2.14. Such a pair can crash as the model loads. {_CURE}."
+        )
     return package

@@ -5,11 +5,13 @@ import sys
 
 import pytest
 import tensorflow as tf
+from tensorflow.lite.tools import flatbuffer_utils
 
 from trackalt_analysis.matching import match
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_bridge.csv_writer import encode_answers
 from trackalt_bridge.errors import InputError
+from trackalt_convert import edge_tpu
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit, compiled_for_coral
 from trackalt_edge.engine import Engine
@@ -41,10 +43,26 @@ def test_without_the_compiler_it_says_how_to_get_it(model, monkeypatch, tmp_path
         compiled_for_coral([model.cnn_lstm, model.svm])
 
 
-def test_the_fixed_shape_files_give_the_same_answers(monkeypatch, tmp_path):
+@pytest.fixture
+def copying_compiler(monkeypatch, tmp_path):
     (tmp_path / "edgetpu_compiler").write_text(STAND_IN)
     (tmp_path / "edgetpu_compiler").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
+
+
+def test_a_compiler_that_succeeds_and_maps_nothing_is_refused(model, copying_compiler):
+    with pytest.raises(InputError, match="mapped no operation"):
+        compiled_for_coral([model.cnn_lstm, model.svm])
+
+
+def test_a_mapped_operation_is_recognised_in_the_file(model):
+    graph = flatbuffer_utils.convert_bytearray_to_object(bytearray(model.svm))
+    graph.operatorCodes[graph.subgraphs[0].operators[0].opcodeIndex].customCode = "edgetpu-custom-op"
+    assert edge_tpu.uses_edge_tpu(bytes(flatbuffer_utils.convert_object_to_bytearray(graph)))
+
+
+def test_the_fixed_shape_files_give_the_same_answers(copying_compiler, monkeypatch, tmp_path):
+    monkeypatch.setattr(edge_tpu, "uses_edge_tpu", lambda content: True)
     day = simulate(Scenario(hours=0.5, flights_per_hour=140))
     config = Config(physics=False, epochs=2, filters=8, units=8)
     run = train(day.updates, match(day.updates, day.truth), "unstated", day.radars, config, 0)

@@ -20,6 +20,7 @@ from trackalt_bridge.ports import LineSettings
 from trackalt_edge.model_file import save_model
 from trackalt_hardware import boot_hook, boot_partition, bundle
 from trackalt_hardware.flash import RunSettings, flash
+from trackalt_hardware.flash_driver import read_driver
 
 UART = "/dev/ttyAMA0"
 PINS = RunSettings(UART, UART)
@@ -168,6 +169,18 @@ def test_trixie_keeps_its_cloud_init_files(folder, model_path, own_vendor_data):
     assert hooked == ["cmdline.txt" if own_vendor_data else "vendor-data"]
 
 
+def test_imagers_serial_console_is_turned_off_only_for_the_pins_and_no_secret_is_copied(target, model_path):
+    start = '#cloud-config\nuser:\n  passwd: "sécret"\nrpi:\n  interfaces:\n    serial:'
+    card = target(TRIXIE | {"user-data": f"{start} true\n"})
+    flash(model_path, card, RunSettings("/dev/ttyUSB0", "/dev/ttyUSB0"))
+    assert contents(card)["user-data"].decode() == f"{start} true\n"
+    assert "cret" not in flash(model_path, card, PINS).summary()
+    files = contents(card)
+    assert files["user-data"].decode() == f"{start}\n      console: false\n      hardware: true\n"
+    assert [name for name in files if "sécret".encode() in files[name]] == ["user-data"]
+    assert flash(model_path, card, PINS).changes == []
+
+
 @pytest.mark.parametrize(
     ("word", "python"), [("init=/usr/lib/raspberrypi-sys-mods/firstboot", "3.11"), ("resize", "3.13")]
 )
@@ -211,6 +224,8 @@ def test_a_column_map_goes_with_the_model(folder, trackalt, model_path, tmp_path
         ({"issue.txt": "Raspberry Pi reference 2023-05-03"}, PINS, "older than bookworm"),
         ({"issue.txt": None}, PINS, "Give --python"),
         ({}, RunSettings(UART, "-"), "`-` is not a port. Give /dev/ttyAMA0"),
+        ({}, RunSettings("/dev/ttyS0", "/dev/ttyS0", line=LineSettings(parity="even")), "no parity bit"),
+        (TRIXIE | {"user-data": "rpi: {interfaces: {serial: true}}"}, PINS, "user-data .* login console"),
         ({}, RunSettings("COM3", UART), "not a port on a Raspberry Pi"),
         ({}, RunSettings("/dev/serial0", UART), "different UART"),
         ({}, RunSettings("/dev/ttyUSB0\nx", UART), "control character"),
@@ -270,9 +285,9 @@ def test_a_failure_at_any_step_leaves_the_files_as_they_were(target, model_path,
         assert contents(card) == before
 
 
-def driver(tmp_path, program, architecture):
+def driver(tmp_path, program, architecture, name="libedgetpu1-std", version="16.0tf2.13.1-2"):
     (tmp_path / "deb/DEBIAN").mkdir(parents=True, exist_ok=True)
-    control = f"Package: libedgetpu1-std\nVersion: 16.0\nArchitecture: {architecture}\nDescription: stand-in\n"
+    control = f"Package: {name}\nVersion: {version}\nArchitecture: {architecture}\nDescription: stand-in\n"
     (tmp_path / "deb/DEBIAN/control").write_text(control)
     path = tmp_path / f"{architecture}.deb"
     subprocess.run([program("dpkg-deb"), "-Zxz", "--build", tmp_path / "deb", path], check=True, capture_output=True)
@@ -307,6 +322,20 @@ def test_coral_refuses_trixie_a_wrong_driver_and_a_plain_model(folder, model_pat
             flash(coral_model, card, RunSettings(UART, UART, coral_driver=path))
     with pytest.raises(InputError, match="convert --coral"):
         flash(model_path, card, RunSettings(UART, UART, coral_driver=deb))
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "cause"),
+    [
+        ("libedgetpu1-std", "16.0", "another TensorFlow"),
+        ("libedgetpu1-std", "16.0tf2.17.1-1", "another TensorFlow"),
+        ("libedgetpu1-max", "16.0tf2.13.1-2", "question about heat"),
+        ("libedgetpu1-legacy-std", "16.0tf2.13.1-2", "legacy"),
+    ],
+)
+def test_a_coral_driver_that_cannot_work_is_refused_with_the_one_that_does(tmp_path, program, name, version, cause):
+    with pytest.raises(InputError, match=f"{cause}.*libedgetpu1-std 16.0tf2.13.1-2"):
+        read_driver(driver(tmp_path, program, "arm64", name, version))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the script is for Linux")
