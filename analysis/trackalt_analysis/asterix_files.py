@@ -3,7 +3,6 @@
 Compiled code is imported only once a file is known to be binary, so that telling a table's format stays quick.
 """
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,16 +15,14 @@ from trackalt_analysis.asterix_formats import RAW, container_of, starts_with_blo
 from trackalt_analysis.formats import open_bytes
 from trackalt_analysis.site import TRUTH
 from trackalt_analysis.tally import Tally
+from trackalt_bridge.days import Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.recording_file import MAGIC as RECORDING_MAGIC
 from trackalt_bridge.records import Updates
-from trackalt_bridge.units import DAY_S
 
 if TYPE_CHECKING:
     from trackalt_bridge.asterix_blocks import Reports
-
-log = logging.getLogger("trackalt")
 
 ASTERIX_DATUM = "wgs84"
 _TRACKS, _ADSB = 62, 21
@@ -33,8 +30,6 @@ _EDITIONS = {_TRACKS: "1.17 or later", _ADSB: "2.1 or later"}
 _PLOT_CATEGORIES = {"CAT001", "CAT048"}
 _HEAD_BYTES = 1 << 16
 _OTHER_BINARY_FILES = (b"PAR1", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff", RECORDING_MAGIC)  # Parquet, zip, UTF-16
-# Trackers report some seconds late. More than this is a clock that is wrong, or set to local time.
-_MAX_CLOCK_OFFSET_S = 30.0
 # With this many blocks unreadable, and more than were read, those that were read fitted by chance.
 _MANY_DAMAGED = 8
 
@@ -117,14 +112,12 @@ class _Reading:
 
     def __init__(self, path: Path, category: int, feed: Feed = PLAIN_FEED) -> None:
         from trackalt_bridge.asterix_blocks import Scanner
-        from trackalt_bridge.asterix_reader import Calendar
 
         self.scanner = Scanner(category)
         self._path, self._category, self._raw = path, category, asterix_format(path) == RAW
-        self._calendar = Calendar(feed.date) if feed.date else None
+        self._arrivals = None if feed.date else Arrivals(path)
         self._lost: Counter[str] = Counter()
         self._records = 0
-        self._warned = False
 
     @property
     def readable(self) -> bool:
@@ -145,17 +138,15 @@ class _Reading:
                 yield self._counted(self.scanner.datagrams(data, datagrams)), datagrams["time"]
 
     def reports(self, tally: Tally) -> Iterator["Reports"]:
-        """Dated records. At the file's end, `tally` gets those that could not be read."""
+        """The records, dated by a capture's clock unless the user gives a date. `tally` gets the others at the end."""
         from trackalt_analysis.captures import CUT
 
         for batch, arrivals in self.chunks():
             for reports in batch:
-                if self._calendar:
-                    self._calendar.date(reports.updates)
-                elif arrivals is not None and not np.isnan(arrivals).all():
+                if self._arrivals and arrivals is not None and not np.isnan(arrivals).all():
                     # A packet with no time of its own is dated by one that has.
                     known = np.nan_to_num(arrivals, nan=np.nanmax(arrivals))
-                    self._date_by_arrival(reports.updates, known[reports.origins["datagram"]])
+                    self._arrivals.date(reports.updates, known[reports.origins["datagram"]])
                 yield reports
         if not self.readable:
             raise self.refusal()
@@ -185,17 +176,3 @@ class _Reading:
         kept = [reports for reports in batches if len(reports.updates)]
         self._records += sum(len(reports.updates) for reports in kept)
         return kept
-
-    def _date_by_arrival(self, updates: Updates, arrival: NDArray[np.float64]) -> None:
-
-        midnight = DAY_S * np.round((arrival - updates["time"]) / DAY_S)
-        updates["time"] += midnight
-        updates["plot_time"] += midnight
-        if not self._warned and abs(offset_s := np.median((arrival - updates["time"])[:256])) > _MAX_CLOCK_OFFSET_S:
-            self._warned = True
-            log.warning(
-                "%s: the capture's clock is %.0f s %s the records' time of day, so the date taken from it, %s, may be "
-                "wrong. If so, give the right one with --date.",
-                *(self._path, abs(offset_s), "ahead of" if offset_s > 0 else "behind"),
-                np.datetime64(int(min(max(updates["time"][0], 0), 1e11) // DAY_S), "D"),
-            )

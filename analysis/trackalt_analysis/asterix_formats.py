@@ -1,7 +1,8 @@
 """Tell the containers of ASTERIX apart by their first bytes."""
 
-RAW, FINAL, PCAP, PCAPNG = "asterix", "asterix-final", "pcap", "pcapng"
+RAW, FINAL, TIMED, PCAP, PCAPNG = "asterix", "asterix-final", "asterix-timed", "pcap", "pcapng"
 FINAL_HEADER_BYTES, FINAL_FOOTER = 8, b"\xa5" * 4
+TIMED_HEADER_BYTES = 8
 
 _PCAP_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1")
 _PCAPNG_MAGIC, _PCAPNG_BYTE_ORDERS = b"\n\r\r\n", (b"\x1a\x2b\x3c\x4d", b"\x4d\x3c\x2b\x1a")
@@ -11,11 +12,14 @@ _CONVINCING_BLOCKS = 16
 
 
 def container_of(head: bytes) -> str | None:
-    """PCAP, PCAPNG or FINAL, if the file starts as one does."""
+    """PCAP, PCAPNG, TIMED or FINAL, if the file starts as one does."""
     if head.startswith(_PCAP_MAGICS):
         return PCAP
     if head.startswith(_PCAPNG_MAGIC) and head[8:12] in _PCAPNG_BYTE_ORDERS:
         return PCAPNG
+    size = int.from_bytes(head[:4], "little")
+    if 0 < size <= 0xFFFF and starts_with_blocks(head[TIMED_HEADER_BYTES : TIMED_HEADER_BYTES + size]):
+        return TIMED
     length = int.from_bytes(head[:2])
     return FINAL if length > FINAL_HEADER_BYTES and head[length - 4 : length] == FINAL_FOOTER else None
 

@@ -1,8 +1,9 @@
-"""Read the datagrams of pcap, pcapng and IOSS final-format files, a few megabytes at a time.
+"""Read the datagrams of pcap, pcapng, IOSS final-format and timed files, a few megabytes at a time.
 
 - pcap: a 24-byte header, then for each packet its seconds, their fraction, the bytes kept and the bytes sent.
 - pcapng: blocks of a type, a length, a body and the length again. Packets refer to the section's interfaces.
 - Final format: a 16-bit length, board, line, day, a 24-bit time, the payload, and four bytes 0xA5.
+- Timed: the payload's length and its time in milliseconds, in four little-endian bytes each, and the payload.
 """
 
 import math
@@ -14,7 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis import packets as ip
-from trackalt_analysis.asterix_formats import FINAL, FINAL_FOOTER, FINAL_HEADER_BYTES, PCAP, PCAPNG, container_of
+from trackalt_analysis.asterix_formats import (
+    FINAL,
+    FINAL_FOOTER,
+    FINAL_HEADER_BYTES,
+    PCAP,
+    PCAPNG,
+    TIMED,
+    TIMED_HEADER_BYTES,
+    container_of,
+)
 from trackalt_analysis.formats import open_bytes
 from trackalt_bridge.asterix_blocks import DATAGRAM
 from trackalt_bridge.asterix_fields import unsigned
@@ -33,6 +43,8 @@ _SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3
 _TIME_RESOLUTION, _TIME_OFFSET = 9, 14
 _FOOTER = int.from_bytes(FINAL_FOOTER)
 _WAIT, _BROKEN = 0, -1
+_FORMS = (PCAP, PCAPNG, TIMED, FINAL)
+_PCAP, _PCAPNG, _TIMED = range(3)
 
 _STATE = np.dtype(
     [
@@ -63,7 +75,7 @@ def _add(state: Record, packets: Record, start: int, size: int, link: int, time:
 
 @compiled
 def _pcap_record(data: bytes, at: int, state: Record, packets: Record) -> int:
-    """Like its two siblings, returns the record's size, _WAIT or _BROKEN."""
+    """Like its siblings, returns the record's size, _WAIT or _BROKEN."""
     if not state.interfaces:
         if at + _PCAP_HEADER_BYTES > len(data):
             return _WAIT
@@ -142,16 +154,36 @@ def _final_record(data: bytes, at: int, last: bool, state: Record, packets: Reco
     return length
 
 
+@compiled
+def _timed_record(data: bytes, at: int, last: bool, state: Record, packets: Record) -> int:
+    state.little_endian = True
+    size, start = _number(data, at, 4, state), at + TIMED_HEADER_BYTES
+    plausible = 3 < unsigned(data, start + 1, 2) <= size <= 0xFFFF and data[start] != 0
+    # The upper half of the next record's length is zero. If that is not where it should be, bytes were lost.
+    after = start + size + 4
+    if plausible and after > len(data) and not last:
+        return _WAIT
+    if not plausible or start + size > len(data) or (after <= len(data) and unsigned(data, after - 2, 2)):
+        state.gaps += not state.lost
+        state.lost = True
+        return 1
+    state.lost = False
+    _add(state, packets, start, size, 0, math.nan)
+    return TIMED_HEADER_BYTES + size
+
+
 @entry_point
 def _split(data: bytes, at: int, form: int, last: bool, states: Record, packets: Record) -> tuple[int, int, bool]:
     """Fill `packets` from `at` on. Returns their number, where it stopped, and whether that is at damage."""
     state = states[0]
     state.count, size = 0, 1
     while size > 0 and at + 12 <= len(data) and state.count < len(packets):
-        if form == 0:
+        if form == _PCAP:
             size = _pcap_record(data, at, state, packets)
-        elif form == 1:
+        elif form == _PCAPNG:
             size = _pcapng_record(data, at, state, packets)
+        elif form == _TIMED:
+            size = _timed_record(data, at, last, state, packets)
         else:
             size = _final_record(data, at, last, state, packets)
         at += max(size, 0)
@@ -165,12 +197,12 @@ def _packet_batches(path: Path, skipped: Counter[str]) -> Iterator[tuple[bytes, 
         if not (form := container_of(data)):
             raise InputError(f"{path} is not a pcap, pcapng or final-format file. Check the path.")
         while True:
-            count, at, broken = _split(data, at, (PCAP, PCAPNG, FINAL).index(form), last, states, packets)
+            count, at, broken = _split(data, at, _FORMS.index(form), last, states, packets)
             if broken:
                 raise InputError(
                     f"{path}: the capture is damaged at byte {passed + at:,}. Copy it again, or repair it with pcapfix."
                 )
-            if form != FINAL:
+            if form in (PCAP, PCAPNG):
                 ip.unwrap(data, packets[:count])
             yield data, packets[:count]
             if count < _PACKETS:

@@ -85,7 +85,7 @@ class Rows:
 
     def _each(self, name: str, read: Callable[[str], float]) -> Floats:
         """The slow way, which takes more spellings and can say which cell is wrong."""
-        values, indices = self.labels(name, lambda text: np.nan if text in ABSENT else read(text))
+        values, indices = self.labels(name, read)
         return np.array(values, np.float64)[indices]
 
 

@@ -3,14 +3,13 @@
 import math
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import Floats
 from trackalt_bridge.spellings import Clock, number_of
 
@@ -19,7 +18,6 @@ Value = TypeVar("Value")
 REFUSALS = (ValueError, TypeError, OverflowError)
 UTC_CLOCK = Clock()
 
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _PLAIN_NUMBERS = {float, int, type(None), np.float64}
 
 
@@ -37,7 +35,7 @@ def _is_absent(value: object) -> bool:
 def number(value: Any, unit: str = "it") -> float:
     """NaN if absent."""
     if isinstance(value, str):
-        return math.nan if value.strip() in ABSENT else number_of(value, unit=unit)
+        return number_of(value.strip(), unit=unit)
     if _is_absent(value):
         return math.nan
     if isinstance(value, np.datetime64 | np.timedelta64 | complex) or not hasattr(value, "__float__"):
@@ -48,13 +46,11 @@ def number(value: Any, unit: str = "it") -> float:
 def time_s(value: Any, clock: Clock = UTC_CLOCK) -> float:
     """Unix seconds. A moment is cut to microseconds, as in a file."""
     if isinstance(value, str):
-        return math.nan if value.strip() in ABSENT else clock.time_s(value.strip())
+        return clock.time_s(value.strip())
     if isinstance(value, np.datetime64):
         return float(_moments_s(np.array([value]), clock)[0])
     if isinstance(value, datetime) and not _is_absent(value):
-        if value.utcoffset() is None:
-            value = value.replace(tzinfo=UTC) - timedelta(seconds=clock.utc_offset_s)
-        return (value - _EPOCH) // _MICROSECOND / 1e6
+        return clock.of_moment(value)
     try:
         return clock.of_ticks(number(value))
     except ValueError:

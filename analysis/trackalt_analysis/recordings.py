@@ -1,6 +1,7 @@
 """Read track recordings into updates. A format only yields records: which are usable is decided here, for all alike."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from trackalt_analysis.site import Truth
 from trackalt_analysis.sources import files_of, identify
 from trackalt_analysis.tally import Tally
 from trackalt_analysis.truth_reading import read_truth
-from trackalt_bridge.days import Calendar
+from trackalt_bridge.days import LATE_S, Calendar
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.mapping import update_faults
@@ -23,20 +24,42 @@ def stream_tracks(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEE
 
     `tally` is added to at each file's end.
     """
-    calendar, files = Calendar(feed.date), Files(tally)
-    for file, in_folder in files_of([path]):
-        counts = Tally()
-        for updates in identify(file, feed, "tracks").read(file, feed, counts):
-            if len(usable := counts.sift(calendar.date(updates), update_faults(updates))):
-                yield usable
-        files.finish(file, counts, in_folder)
-    files.require_usable()
+    return _stream(path, tally, feed, Calendar(feed.date))
 
 
 def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Updates:
     """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
     tally = Tally() if tally is None else tally
-    return by_time(gathered((chunk for path in paths for chunk in stream_tracks(path, tally, feed)), UPDATE))
+    calendars = [(path, Calendar(feed.date)) for path in paths]
+    updates = gathered((chunk for path, days in calendars for chunk in _stream(path, tally, feed, days)), UPDATE)
+    _refuse_stacked_days(calendars, dated=bool(feed.date))
+    return by_time(updates)
+
+
+def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> Iterator[Updates]:
+    files = Files(tally)
+    for file, in_folder in files_of([path]):
+        counts = Tally()
+        for updates in identify(file, feed, "tracks").read(file, feed, counts):
+            if len(usable := counts.sift(updates, update_faults(updates))):
+                yield calendar.date(usable)
+        files.finish(file, counts, in_folder)
+    files.require_usable()
+
+
+def _refuse_stacked_days(calendars: list[tuple[Path, Calendar]], dated: bool) -> None:
+    """Sorting by time would shuffle two days together."""
+    for path, days in calendars:
+        if not dated and days.wraps:
+            raise InputError(f"{path} holds several days, but only times of day. Give the first date with --date.")
+    # One tracker cannot have sent two streams at once. Files of one track each may well overlap.
+    streams = [(path, days) for path, days in calendars if days.interleaves_targets]
+    for (path, days), (other_path, other) in combinations(streams, 2):
+        if min(days.last_s, other.last_s) - max(days.first_s, other.first_s) > LATE_S:
+            raise InputError(
+                f"{path} and {other_path} have only times of day, and cover the same hours. If they are days in a row, "
+                "give them as one folder, with their names in order, and the first one's date with --date."
+            )
 
 
 def read_labelled(

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.names import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
@@ -40,6 +41,9 @@ CLOCK = np.dtype(
 )
 
 
+nearest_day = compiled(on_nearest_day)
+
+
 @compiled
 def is_possible(update: Record) -> bool:
     """Whether every number is one that a tracker could mean. An absent one (NaN) passes each negated test."""
@@ -65,7 +69,7 @@ def has_altitude(alt_m: float) -> bool:
 def unwrapped(clock: Record, time: float) -> float:
     """An undated feed counts seconds of the day: carry them over midnight."""
     if 0 <= time < DAY_S and abs(clock.time) < 1e4 * DAY_S:
-        return time + DAY_S * math.floor((clock.time - time) / DAY_S + 0.5)
+        return nearest_day(time, clock.time)
     return time
 
 

@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
+from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.names import UNDATED_BELOW_S
 from trackalt_bridge.records import Floats, Record
-from trackalt_bridge.units import DAY_S
 from trackalt_edge.geometry import Sight, clipped
 from trackalt_edge.site_model import MAX_RADARS
 
@@ -70,6 +70,9 @@ def shift_sizes_rad(calibration: Record) -> tuple[float, Floats]:
     return abs(shift_rad[REFRACTION]), np.linalg.norm(shift_rad[REFRACTION + 1 :].reshape(-1, PER_RADAR), axis=1)
 
 
+_nearest_day = compiled(on_nearest_day)
+
+
 @compiled
 def offset_of(radar: int) -> int:
     """Where this radar's shifts begin. Given the number of radars, it is the number of shifts in use."""
@@ -118,7 +121,7 @@ def age(calibration: Record, shifts: int, time: float, elapsed_s: float) -> None
     """
     dt_s = time - calibration.time
     if max(time, calibration.time) < UNDATED_BELOW_S:  # after a restart, an undated feed has lost its count of days
-        dt_s = (dt_s + DAY_S / 2) % DAY_S - DAY_S / 2
+        dt_s = _nearest_day(dt_s, 0.0)
     if not abs(dt_s) > OVERLAP_S:
         calibration.steady_s = elapsed_s
     elif calibration.steady_s > 0 and elapsed_s - calibration.steady_s < LEAP_HOLDS_S:

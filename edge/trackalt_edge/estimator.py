@@ -4,7 +4,7 @@ Training runs this same code, so there is no second implementation to drift from
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,8 @@ from trackalt_edge.site_model import FEATURE_COUNT, FEATURES, MODES, SiteModel, 
 from trackalt_edge.steps import JUMPS, jump_m, learn_jump
 from trackalt_edge.surface import TrackView, track_variance_m2, track_view
 from trackalt_edge.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK, drop
+
+Bytes: TypeAlias = NDArray[np.uint8]
 
 # Horizontal manoeuvres are averaged over this long.
 MOTION_TIME_S = 20.0
@@ -50,6 +52,8 @@ STATE = np.dtype(
     ],
     align=True,
 )
+# The bytes of the state that hold what has been learnt from the feed: all between the counts and the table.
+_LEARNT_START, _LEARNT_END = (dict(STATE.fields or ())[name][1] for name in ("shares", "table"))
 
 ESTIMATE = np.dtype(
     [
@@ -225,12 +229,31 @@ def estimate_one(
     reasons.count(state.counts, state.shares, estimate)
 
 
+@compiled
+def _copy(source: Bytes, target: Bytes) -> None:
+    for position in range(len(source)):
+        target[position] = source[position]
+
+
 @entry_point
 def estimate_all(
-    sites: Record, radars: Record, states: Record, tracks: Record, updates: Record, estimates: Record, features: Record
+    sites: Record,
+    radars: Record,
+    states: Record,
+    tracks: Record,
+    updates: Record,
+    estimates: Record,
+    features: Record,
+    learnt: Bytes,
+    spare: Bytes,
 ) -> None:
+    """`learnt` is a view of `states`. A made-up update is answered like any other, and what it taught is undone."""
     for row in range(len(updates)):
+        if updates[row].made_up:
+            _copy(learnt, spare)
         estimate_one(sites[0], radars, states[0], tracks, updates[row], estimates[row], features[row])
+        if updates[row].made_up:
+            _copy(spare, learnt)
 
 
 def blank_estimates(count: int) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.float32]]:
@@ -250,6 +273,8 @@ class Estimator:
     def reset(self) -> None:
         """Forget every track and the live calibration. The counts of answers carry on."""
         counts, self.state = self.state["counts"], np.zeros(1, STATE)
+        self._learnt = self.state.view(np.uint8)[_LEARNT_START:_LEARNT_END]
+        self._spare = np.empty_like(self._learnt)
         self.tracks = np.zeros(MAX_TRACKS + 1, TRACK)  # untouched pages cost no memory
         self.state["counts"], self.state["clock"]["time"] = counts, np.nan
         live.start_calibration(self.state["calibration"], bool(self.model.site["compares_radars"][0]))
@@ -262,7 +287,8 @@ class Estimator:
 
     def estimate_into(self, updates: Updates, estimates: NDArray[np.void], features: NDArray[np.void]) -> None:
         """The same, into the first rows of arrays that can be used again."""
-        estimate_all(self.model.site, self.model.radars, self.state, self.tracks, updates, estimates, features)
+        site, radars = self.model.site, self.model.radars
+        estimate_all(site, radars, self.state, self.tracks, updates, estimates, features, self._learnt, self._spare)
 
     def corrections_m(self, updates: Updates) -> NDArray[np.float64]:
         """The physics stage's correction for each update."""

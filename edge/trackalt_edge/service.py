@@ -12,13 +12,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from trackalt_bridge.days import Calendar
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
 from trackalt_bridge.ports import Port, SerialPort
 from trackalt_bridge.recorder import FolderRecorder
 from trackalt_bridge.records import ANSWER, Updates, blank_updates, track_ids
 from trackalt_bridge.udp import UdpPort
-from trackalt_bridge.wire import Reset, WireFormat, context_of, skipped_by
+from trackalt_bridge.wire import Reset, WireFormat, awaits_next, context_of, skipped_by
 from trackalt_edge.diagnosis import Diagnosis
 from trackalt_edge.engine import Engine
 from trackalt_edge.interpreters import CPU, Runtime
@@ -35,6 +36,8 @@ STATUS_EVERY_S = 5.0
 # After SIGTERM, a slow or dead reader gets this long to take what is queued.
 STOP_WITHIN_S = 3.0
 REOPEN_EVERY_S = 0.5
+# Longer than a USB adapter holds bytes back, and than a byte takes at 300 baud.
+SILENCE_MS = 50
 
 _READ_BYTES = 2**18
 # While answers are queued, small reads give the output more turns, so that a reader that can keep up loses nothing.
@@ -63,6 +66,7 @@ class Service:
         self._source, self._sink, self._wire = source, sink, wire
         feed = dataclasses.replace(model.manifest.training.feed(feed), controls=not source.datagrams)
         self._decoder = wire.decoder(feed)
+        self._date, self._calendar = feed.date, Calendar(feed.date, in_order=True)
         self._recorder = recorder
         # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
         self._may_drop = not (source.patient or sink.patient)
@@ -124,7 +128,11 @@ class Service:
         due = self._next_due()
         while not stop.made and source.gone is source_gone and sink.gone is sink_gone:
             poller = when_behind if outbox.queued else when_idle
-            for descriptor, events in poller.poll(max(due - time.monotonic(), 0) * 1000):
+            awaits = not self._wire.delimited and awaits_next(self._decoder)
+            ready = poller.poll(SILENCE_MS if awaits else max(due - time.monotonic(), 0) * 1000)
+            if awaits and not ready and (poller is when_idle or self._may_drop):
+                self._answer(self._decoder.finish())
+            for descriptor, events in ready:
                 if descriptor == sink_at:
                     outbox.flush()
                 if descriptor == source_at:
@@ -211,11 +219,12 @@ class Service:
         for event in events:
             if isinstance(event, Reset):
                 self._engine.reset()
+                self._calendar = Calendar(self._date, in_order=True)
                 if self._saved:
                     self._saved.note_reset()
                 self._send_status()
             else:
-                answers = self._engine.answer(event)
+                answers = self._engine.answer(self._calendar.date(event) if self._date else event)
                 self._outbox.send(self._wire.encode_answers(answers), len(event))
                 self._updates += len(event)
                 if self._monitor:

@@ -3,6 +3,9 @@
 A block is a category byte, a 16-bit length that counts these three bytes too, and records. There is no marker and no
 checksum, so a block is believed only if its records fill its length exactly. The length of another category's block
 cannot be checked in that way: it is counted, but the search goes on inside it, so a damaged one hides nothing.
+
+A block that lost bytes may still be filled exactly, with the first bytes of the next. So one whose end could be the
+start of a block is believed only if another block, or nothing, follows it.
 """
 
 from collections import Counter
@@ -25,6 +28,10 @@ _BLOCK_RECORDS = 0xFFFF // 3
 _ROWS = 2 * _BLOCK_RECORDS
 _NOWHERE = -(1 << 40)
 _GOOD, _BAD, _UNFINISHED = range(3)
+# Senders keep a block within a datagram, and even a jumbo frame holds less than this.
+_LIKELY_BLOCK_BYTES = 0x2400
+# Sensor status and service status come with a tracker's tracks.
+_COMPANIONS = (63, 65)
 
 # Where a datagram lies in a buffer, and its arrival as Unix time, or NaN.
 DATAGRAM = np.dtype([("start", "i8"), ("end", "i8"), ("time", "f8")])
@@ -38,6 +45,7 @@ _STATE = np.dtype(
         ("passing", "i8"),  # the other category whose block ends at the boundary, or 0
         ("checked", "i8"),  # bytes of the block at `at` that hold sound records,
         ("last_record", "i8"),  # and where among them the last one starts
+        ("awaits_next", "i8"),  # whether that block is whole, and only what follows it is missing
         ("row", "i8"),
         ("datagram", "i8"),
         ("damaged", "i8"),  # blocks of our category
@@ -49,7 +57,31 @@ _STATE = np.dtype(
 
 
 @compiled
-def _read_block(data: bytes, end: int, state: Record, updates: Updates, origins: Record) -> int:
+def _could_start_block(data: bytes, at: int, end: int) -> bool:
+    """By the header, and the bit that says that the first record has /010, as far as they lie before `end`."""
+    if at + 1 < end and data[at + 1] >= _LIKELY_BLOCK_BYTES >> 8:
+        return False
+    if at + 2 < end and unsigned(data, at + 1, 2) <= _HEADER_BYTES:
+        return False
+    return data[at] != 0 and (at + _HEADER_BYTES >= end or data[at + _HEADER_BYTES] >= 0x80)
+
+
+@compiled
+def _judge_end(data: bytes, block_end: int, end: int, final: bool, state: Record) -> int:
+    """Whether the last bytes of the block at `state.at` are its own."""
+    followed = block_end + _HEADER_BYTES < end
+    if (followed or final) and (block_end == end or _could_start_block(data, block_end, end)):
+        return _GOOD
+    for at in range(max(block_end - _LOOK_BACK_BYTES, state.at + _HEADER_BYTES), block_end):
+        known = data[at] == state.category or data[at] in _COMPANIONS or state.other_blocks[data[at]] > 0
+        if known and _could_start_block(data, at, end):
+            state.awaits_next = block_end == end
+            return _BAD if followed or final else _UNFINISHED
+    return _GOOD
+
+
+@compiled
+def _read_block(data: bytes, end: int, final: bool, state: Record, updates: Updates, origins: Record) -> int:
     """Judge the block at `state.at` by the bytes before `end`, and keep its records if it is whole and good."""
     start, row = state.at, state.row
     block_end = start + unsigned(data, start + 1, 2)
@@ -74,13 +106,16 @@ def _read_block(data: bytes, end: int, state: Record, updates: Updates, origins:
         state.last_record, state.checked, at, row = at - start, record_end - start, record_end, row + 1
     if not whole:
         return _UNFINISHED
-    state.row = row
-    return _GOOD
+    verdict = _judge_end(data, block_end, end, final, state)
+    if verdict == _GOOD:
+        state.row = row
+    return verdict
 
 
 @compiled
 def _search(data: bytes, end: int, final: bool, state: Record, updates: Updates, origins: Record) -> bool:
     """Read blocks up to `end`. Returns False if it stopped for want of rows. Work is linear in the bytes."""
+    state.awaits_next = False
     while True:
         at = state.at
         expected = at == state.boundary
@@ -97,7 +132,7 @@ def _search(data: bytes, end: int, final: bool, state: Record, updates: Updates,
         if data[at] == state.category and length:
             if state.row + length // 3 >= len(updates):
                 return False
-            verdict = _read_block(data, end, state, updates, origins)
+            verdict = _read_block(data, end, final, state, updates, origins)
             if verdict == _UNFINISHED and not final:
                 break
             resume, state.checked, state.last_record = at + max(state.last_record, 1), 0, 0
@@ -183,6 +218,11 @@ class Scanner:
     def damaged(self) -> int:
         """Blocks of our category that were damaged or cut."""
         return int(self._state["damaged"])
+
+    @property
+    def awaits_next(self) -> bool:
+        """Whether the stream ends with a whole block that is held until more bytes come, or `final` says none will."""
+        return bool(self._state["awaits_next"])
 
     @property
     def noise(self) -> int:

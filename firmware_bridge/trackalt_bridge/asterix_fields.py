@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge import asterix_items as items
-from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.jit import compiled
 from trackalt_bridge.names import MAX_ALT_M, MIN_ALT_M
-from trackalt_bridge.records import Floats, Record
+from trackalt_bridge.records import Record
 from trackalt_bridge.units import DAY_S, FOOT_M
 
 # What the lowest bit of each item is worth.
@@ -25,12 +25,22 @@ _ADSB_STEP_DEG, _ADSB_COARSE_STEP_DEG = 180 / 2**30, 180 / 2**23
 _MAX_ALTITUDE_M = 24_000 * ALTITUDE_STEP_M
 # SRC of I062/080: GNSS would leak the truth, and heights from coverage, speed or a default are guesses.
 _UNUSABLE_SOURCES = 1 << 1 | 1 << 4 | 1 << 5 | 1 << 6
-# A time of day this far before the latest is late; one further back belongs to the next day.
-_MAX_LATE_S = 6 * 3600.0
-_AGREEING_S = 600.0
 
-USABLE, NO_TIME, NO_TARGET, NO_POSITION = range(4)
-FAULTS = {NO_TIME: "no valid time of day", NO_TARGET: "no track number or address", NO_POSITION: "no WGS-84 position"}
+# Bits of I062/080's second byte, and of I062/340's TYP: SIM, RAB (a fixed transponder) and TST.
+_SIMULATED_TRACK, _TRACK_ENDS, _MADE_UP_PLOT = 0x80, 0x40, 0x1C
+# Bits of I021/040, byte by byte: RAB; GBS, SIM and TST, CL; NOGO and CPR.
+_FIXED_TRANSPONDER, _GROUND, _SIMULATED_OR_TEST, _CONFIDENCE, _UNVALIDATED = 0x02, 0x40, 0x30, 0x06, 0x18
+_SUSPECT_CONFIDENCE, _DUPLICATE_ADDRESS, _SURFACE_VEHICLE = 0x02, 1, 2
+
+USABLE, NO_TIME, NO_TARGET, NO_POSITION, MADE_UP, ON_GROUND, SUSPECT = range(7)
+FAULTS = {
+    NO_TIME: "no valid time of day",
+    NO_TARGET: "no track number or address",
+    NO_POSITION: "no WGS-84 position",
+    MADE_UP: "flagged as simulated or a test",
+    ON_GROUND: "on the ground",
+    SUSPECT: "flagged as suspect",
+}
 
 # What is known of a record besides its update. `target` is a track number, or an address under its type from I021/040.
 ORIGIN = np.dtype([("source", "i4"), ("target", "i4"), ("datagram", "i4"), ("fault", "i4")])
@@ -98,8 +108,22 @@ def _read_track(data: bytes, found: NDArray[np.int64], update: Record) -> None:
     update.alt_source = 1 + alt_source if status else 0
     if _UNUSABLE_SOURCES >> alt_source & 1:
         update.alt_m = math.nan
-    update.ended = _status_part(data, status, 1) & 0x40 != 0
+    update.ended = _status_part(data, status, 1) & _TRACK_ENDS != 0
+    plot_type = _status_part(data, found[items.PLOT_TYPE], 0)
+    update.made_up = _status_part(data, status, 1) & _SIMULATED_TRACK != 0 or plot_type & _MADE_UP_PLOT != 0
     update.coasting = _status_part(data, status, 3) & 0x80 != 0
+
+
+@compiled
+def _truth_fault(data: bytes, descriptor: int) -> int:
+    """What the ground station says against a CAT021 report."""
+    first, second = _status_part(data, descriptor, 0), _status_part(data, descriptor, 1)
+    if first & _FIXED_TRANSPONDER or second & _SIMULATED_OR_TEST:
+        return MADE_UP
+    if second & _GROUND or first >> 5 == _SURFACE_VEHICLE:
+        return ON_GROUND
+    doubted = second & _CONFIDENCE == _SUSPECT_CONFIDENCE or _status_part(data, descriptor, 2) & _UNVALIDATED != 0
+    return SUSPECT if doubted or first >> 5 == _DUPLICATE_ADDRESS else USABLE
 
 
 @compiled
@@ -134,27 +158,5 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Re
         _read_track(data, found, update)
     else:
         address_type = _status_part(data, found[items.STATUS], 0) >> 5
-        origin.fault, origin.target = USABLE, address_type << 24 | unsigned(data, target, 3)
-
-
-@entry_point
-def add_days(time: Floats, plot_time: Floats, clock: Floats) -> None:
-    """Turn times of day into Unix times, in place. `clock` starts as (the first day's midnight, NaN).
-
-    It then holds the last time that agreed with the one before it, and the latest time. A record that is close to the
-    former takes its day from it, so that damaged times in between cannot change the day.
-    """
-    for row in range(len(time)):
-        if math.isnan(clock[1]):
-            midnight = clock[0]
-            clock[0] += time[row]
-        else:
-            midnight = DAY_S * math.floor((clock[0] - time[row]) / DAY_S + 0.5)
-            outrun = clock[1] - clock[0] > DAY_S - _MAX_LATE_S  # further than one damaged time can jump
-            if outrun or abs(time[row] + midnight - clock[0]) > _AGREEING_S:
-                midnight = DAY_S * math.ceil((clock[1] - _MAX_LATE_S - time[row]) / DAY_S)
-        time[row] += midnight
-        plot_time[row] += midnight
-        if abs(time[row] - clock[1]) <= _AGREEING_S:
-            clock[0] = time[row]
-        clock[1] = time[row]
+        origin.fault = _truth_fault(data, found[items.STATUS])
+        origin.target = address_type << 24 | unsigned(data, target, 3)

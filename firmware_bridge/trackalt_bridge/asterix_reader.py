@@ -1,6 +1,5 @@
 """Read one tracker's CAT062 from a line or from datagrams, with no I/O: bytes in, updates out."""
 
-import datetime
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -8,11 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from trackalt_bridge.asterix_blocks import Reports, Scanner
-from trackalt_bridge.asterix_fields import add_days
 from trackalt_bridge.asterix_items import TRACKS
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Updates
-from trackalt_bridge.units import DAY_S
 from trackalt_bridge.wire import Reset
 
 log = logging.getLogger("trackalt")
@@ -33,16 +30,6 @@ def source_counts(reports: Reports) -> dict[int, int]:
     return dict(zip(sources.tolist(), counts.tolist(), strict=True))
 
 
-class Calendar:
-    """Dates the times of day of successive records, from the date of the first."""
-
-    def __init__(self, date: datetime.date) -> None:
-        self._clock = np.array([(date - datetime.date(1970, 1, 1)).days * DAY_S, np.nan])
-
-    def date(self, updates: Updates) -> None:
-        add_days(updates["time"], updates["plot_time"], self._clock)
-
-
 class Decoder:
     """Serves `feed.source`, or else the first tracker that is heard steadily.
 
@@ -53,7 +40,6 @@ class Decoder:
         self.source = feed.source
         self._settled = feed.source is not None
         self._scanner = Scanner(TRACKS)
-        self._calendar = Calendar(feed.date) if feed.date else None
         self._heard: Counter[int] = Counter()
         self._from_others = 0
 
@@ -66,6 +52,10 @@ class Decoder:
     def skipped(self) -> Counter[str]:
         """Blocks of other categories, and records of other trackers."""
         return self._scanner.other_blocks + Counter({OTHER_TRACKERS: self._from_others})
+
+    @property
+    def awaits_next(self) -> bool:
+        return self._scanner.awaits_next
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         """The updates that `data` completes, in order. Take them all; the arrays are yours to keep."""
@@ -104,8 +94,6 @@ class Decoder:
                     self._skip(source, count)
             updates = updates[reports.origins["source"] == self.source]
         if len(updates):
-            if self._calendar:
-                self._calendar.date(updates)
             yield updates
 
     def _skip(self, source: int, count: int) -> None:

@@ -6,12 +6,13 @@ from trackalt_bridge import asterix_fields as fields
 from trackalt_bridge.asterix_items import TRACKS
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Updates, track_ids
+from trackalt_bridge.units import DAY_S
 
 _NUMBERS = (
     *("time", "lat_deg", "lon_deg", "alt_m", "v_east_mps", "v_north_mps", "v_up_mps", "alt_sigma_m"),
     *("radar_id", "plot_alt_m", "plot_time"),
 )
-_DAY_STEPS = round(fields.DAY_S / fields.TIME_STEP_S)
+_DAY_STEPS = round(DAY_S / fields.TIME_STEP_S)
 
 
 def encode_updates(updates: Updates, source: int = 1) -> bytes:
@@ -19,7 +20,7 @@ def encode_updates(updates: Updates, source: int = 1) -> bytes:
 
     CAT062 has no date and no SNR, and a radar id that does not fit 16 bits is left out.
     """
-    columns = [updates[name].tolist() for name in (*_NUMBERS, "alt_source", "ended", "coasting")]
+    columns = [updates[name].tolist() for name in (*_NUMBERS, "alt_source", "ended", "coasting", "made_up")]
     return b"".join(
         _block(source, _track_number(id), row[: len(_NUMBERS)], _status(*row[len(_NUMBERS) :]))
         for id, row in zip(track_ids(updates).tolist(), zip(*columns, strict=True), strict=True)
@@ -35,9 +36,10 @@ def _track_number(id: bytes) -> int:
     return int(id)
 
 
-def _status(alt_source: int, ended: bool, coasting: bool) -> bytes:
+def _status(alt_source: int, ended: bool, coasting: bool, made_up: bool) -> bytes:
     first = max(alt_source - 1, 0) << 2
-    return bytes([first | 1, ended << 6 | 1, 1, coasting << 7] if ended or coasting else [first])
+    flags = made_up << 7 | ended << 6
+    return bytes([first | 1, flags | 1, 1, coasting << 7] if flags or coasting else [first])
 
 
 def _signed(value: float, step: float, size: int = 2) -> bytes:

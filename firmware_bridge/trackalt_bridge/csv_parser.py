@@ -1,4 +1,4 @@
-"""Parse CSV lines into updates, in compiled code. `csv_reader` deals with every other kind of line."""
+"""Parse plain CSV lines into updates, in compiled code. It stops at any other line, which `csv_lines` then reads."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.checksum import SUFFIX_BYTES, crc32, stated_checksum
-from trackalt_bridge.decimals import Buffer, read_number
+from trackalt_bridge.decimals import Buffer, read_number, scan_decimal
 from trackalt_bridge.iso_time import read_iso_time
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.names import ABSENT, name_number
@@ -16,27 +16,23 @@ from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floa
 from trackalt_bridge.validity import settle
 
 # For each column of a line, its slot: where it lies in an update that is seen as a row of floats.
-Layout: TypeAlias = NDArray[np.intp]
+SlotOrder: TypeAlias = NDArray[np.intp]
 
 MAX_LINE_BYTES = 4096
 
-# Why `parse_lines` stopped.
-DONE, FULL, DAMAGED, UNCHECKED, OTHER_LINE, OTHER_CHECKED_LINE = range(6)
-
 _COMMA, _QUOTE, _HASH, _SPACE, _TAB, _CR, _LF = b',"# \t\r\n'
-_BYTE_ORDER_MARK = tuple("\ufeff".encode())
+_LAST_ASCII = 0x7F
 _SLOTS = {name: field[1] // 8 for name, field in (UPDATE.fields or {}).items() if name in UPDATE_COLUMNS}
 _TRACK_ID, _TIME, _PLOT_TIME, _RADAR_ID = (_SLOTS[name] for name in ("track_id", "time", "plot_time", "radar_id"))
 _NUMBER_SLOTS = tuple(slot for slot in _SLOTS.values() if slot != _TRACK_ID)
 _IGNORED = -1
-_NO_VALUE_WORDS = [*ABSENT, *(sign + word for sign in ("", "-") for word in ("inf", "Inf", "INF", "Infinity"))]
-_NO_VALUE = np.array(_NO_VALUE_WORDS, "S").view(np.uint8).reshape(len(_NO_VALUE_WORDS), -1)
-_NO_VALUE_LENGTHS = np.array([len(word) for word in _NO_VALUE_WORDS])
+_NO_VALUE = np.array(ABSENT, "S").view(np.uint8).reshape(len(ABSENT), -1)
+_NO_VALUE_LENGTHS = np.array([len(word) for word in ABSENT])
 
 _name_number = compiled(name_number)
 
 
-def layout_of(columns: Sequence[str]) -> Layout:
+def slots_of(columns: Sequence[str]) -> SlotOrder:
     """Columns that are not ours are passed over."""
     return np.array([_SLOTS.get(name, _IGNORED) for name in columns], np.intp)
 
@@ -110,25 +106,34 @@ def _says_no_value(text: bytes, start: int, end: int) -> bool:
 
 
 @compiled
+def _is_plain_name(text: bytes, start: int, end: int) -> bool:
+    """Whether its bytes are the name: it is no number, and holds no doubled quote."""
+    plain = scan_decimal(text, start, end)[2] < end
+    for position in range(start, end):
+        plain &= text[position] != _QUOTE
+    return plain
+
+
+@compiled
 def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bool]:
-    """What a whole field means in its column, and whether it means anything."""
+    """What a whole field means in its column, and whether that is known."""
     start, end = _trimmed(text, start, end)
     value, after = read_number(text, start, end)
     if after == end:
         return value, True
-    if slot == _RADAR_ID:
-        return _name_number(text, start, end), True
     value = read_iso_time(text, start, end) if slot in (_TIME, _PLOT_TIME) else math.nan
-    return value, not math.isnan(value) or _says_no_value(text, start, end)
+    if not math.isnan(value) or _says_no_value(text, start, end):
+        return value, True
+    return _name_number(text, start, end), slot == _RADAR_ID and _is_plain_name(text, start, end)
 
 
 @compiled
-def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record, slots: Floats) -> bool:
+def _read_update(text: bytes, at: int, end: int, order: SlotOrder, update: Record, slots: Floats) -> bool:
     for position in range(TRACK_ID_BYTES):
         update.track_id[position] = 0
     for slot in _NUMBER_SLOTS:
         slots[slot] = math.nan
-    for slot in layout:
+    for slot in order:
         if at > end:
             break
         is_number = slot != _TRACK_ID and slot != _IGNORED
@@ -152,10 +157,11 @@ def _read_update(text: bytes, at: int, end: int, layout: Layout, update: Record,
 
 
 @compiled
-def _line_end(text: bytes, at: int) -> int:
+def _plain_end(text: bytes, at: int) -> int:
+    """Where the next line end is, or any other control character but a tab."""
     while at < len(text):
         byte = text[np.uintp(at)]
-        if byte <= _CR and byte in (_LF, _CR):
+        if byte < _SPACE and byte != _TAB:
             break
         at += 1
     return at
@@ -163,37 +169,40 @@ def _line_end(text: bytes, at: int) -> int:
 
 @entry_point
 def parse_lines(
-    text: bytes, at: int, layout: Layout, updates: Updates, slots: Floats, row: int, needs_checksum: bool
-) -> tuple[int, int, int, int, int, bool]:
-    """Fill `updates` from `row` on with the whole lines from `at` on, up to the first that is not an update.
+    text: bytes,
+    at: int,
+    order: SlotOrder,
+    updates: Updates,
+    slots: Floats,
+    row: int,
+    needs_checksum: bool,
+    checksums_bind: bool,
+) -> tuple[int, int, bool]:
+    """Fill `updates` from `row` on with the whole lines from `at` on, up to the first that is no plain update.
 
-    Returns why it stopped, the next row, where to go on in the text, and the start and end of the line at fault, and
-    whether any line had a right checksum. After such a line, or with `needs_checksum`, an update without is at fault.
+    Returns the next row, where that line starts, and whether any line had a checksum. If `checksums_bind`, each line
+    after such a one needs a checksum too.
     """
     any_checked = False
     while row < len(updates):
-        start, end = at, _line_end(text, at)
-        if end == len(text):
-            return DONE, row, at, 0, 0, any_checked
-        at = end + 1
-        if end - start > MAX_LINE_BYTES:
-            return DAMAGED, row, at, start, end, any_checked
-        if end - start >= 3 and (text[start], text[start + 1], text[start + 2]) == _BYTE_ORDER_MARK:
-            start += 3
-        first, end = _trimmed(text, start, end)
-        if first == end:
-            continue
-        stated = stated_checksum(text, start, end)
-        if stated >= 0:
-            end -= SUFFIX_BYTES
-            if stated != crc32(text, start, end):
-                return DAMAGED, row, at, start, end, any_checked
-            any_checked = True
-        update: Record = updates[row]
-        if text[first] == _HASH or not _read_update(text, start, end, layout, update, slots[row]):
-            return OTHER_CHECKED_LINE if stated >= 0 else OTHER_LINE, row, at, start, end, any_checked
-        update.checked = stated >= 0
-        if stated < 0 and (needs_checksum or any_checked):
-            return UNCHECKED, row, at, start, end, any_checked
-        row += 1
-    return FULL, row, at, 0, 0, any_checked
+        line_end = _plain_end(text, at)
+        if line_end == len(text) or text[line_end] not in (_LF, _CR) or line_end - at > MAX_LINE_BYTES:
+            break
+        first, end = _trimmed(text, at, line_end)
+        if first < end:
+            stated = stated_checksum(text, at, end)
+            checked = stated >= 0
+            end -= SUFFIX_BYTES * checked
+            sound = stated == crc32(text, at, end) if checked else not needs_checksum
+            update: Record = updates[row]
+            # Text that starts beyond ASCII is for Python to decode.
+            if not sound or text[first] == _HASH or text[first] > _LAST_ASCII:
+                break
+            if not _read_update(text, at, end, order, update, slots[row]):
+                break
+            update.checked = checked
+            any_checked |= checked
+            needs_checksum |= checked and checksums_bind
+            row += 1
+        at = line_end + 1
+    return row, at, any_checked

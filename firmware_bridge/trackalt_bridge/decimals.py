@@ -4,9 +4,7 @@ import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -32,19 +30,6 @@ _python_free: Any = types.ExternalFunction("PyMem_Free", types.void(types.CPoint
 # Entry points let go of the GIL, and CPython's conversions need it: without it, 3.13 crashes.
 _take_gil: Any = types.ExternalFunction("PyGILState_Ensure", types.intc())
 _release_gil: Any = types.ExternalFunction("PyGILState_Release", types.void(types.intc))
-
-
-@intrinsic
-def _python_float(_typing: Any, text: Any, start: Any) -> Any:
-    """CPython's own parser, on the number that starts at `text[start]`. It stops by itself where the number ends."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.gep(context.make_array(signature.args[0])(context, builder, arguments[0]).data, [arguments[1]])
-        passed = [first, cgutils.alloca_once(builder, first.type), cgutils.get_null_value(first.type)]
-        prototype = ir.FunctionType(ir.DoubleType(), [value.type for value in passed])
-        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, "PyOS_string_to_double"), passed)
-
-    return types.float64(text, types.intp), generate
 
 
 @intrinsic
@@ -118,7 +103,7 @@ def _scaled(digits: int, power: int) -> float:
 
 @compiled
 def read_number(text: bytes, start: int, end: int) -> tuple[float, int]:
-    """The decimal number or `nan` at `start`, and where it ends: at `start` if there is none."""
+    """The decimal number or `nan` at `start`, and its end: `start` if there is none, or it is too hard to round."""
     digits, power, at = scan_decimal(text, start, end)
     if at == start:
         at = _after_sign(text, start, end)
@@ -131,10 +116,7 @@ def read_number(text: bytes, start: int, end: int) -> tuple[float, int]:
         return math.nan, at + 3 if spelt_nan else start
     value = _scaled(digits, power)
     if math.isnan(value):
-        gil = _take_gil()
-        value = _python_float(text, start)  # type: ignore[call-arg]
-        _release_gil(gil)
-        return value, at
+        return value, start
     return (-value if text[start] == MINUS else value), at
 
 

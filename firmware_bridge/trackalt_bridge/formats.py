@@ -2,19 +2,19 @@
 
 import dataclasses
 
-from trackalt_bridge import asterix_reader, asterix_writer, csv_reader, csv_writer, frames, jsonl, vendor_lines
+from trackalt_bridge import asterix_reader, asterix_writer, csv_lines, csv_reader, csv_writer, frames, jsonl
 from trackalt_bridge.wire import WireFormat
 
 CSV = WireFormat(
     name="csv",
     terminator=b"\n",
-    decoder=vendor_lines.csv_decoder,
+    decoder=csv_reader.Decoder,
     encode_answers=csv_writer.encode_answers,
     encode_status=lambda status: b"#" + status + b"\n",
     # The first line end closes whatever was left unfinished on the line. The header sets a vendor's mapping aside.
     reset=b"\n#reset\n" + csv_writer.UPDATE_HEADER,
     encode_updates=csv_writer.encode_updates,
-    decode_answer=csv_reader.decode_answer,
+    decode_answer=csv_lines.decode_answer,
     decode_status=lambda line: line[1:] if line.startswith(b"#") else None,
 )
 

@@ -1,7 +1,5 @@
 """Read and write `jsonl`, one JSON object to a line, with no I/O. See docs/jsonl.md."""
 
-import codecs
-import datetime
 import math
 import operator
 import re
@@ -13,7 +11,6 @@ import msgspec
 import numpy as np
 
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.names import radar_number
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -26,6 +23,7 @@ from trackalt_bridge.records import (
     track_ids,
 )
 from trackalt_bridge.validity import keep_readable
+from trackalt_bridge.values import CELL_READERS
 from trackalt_bridge.wire import Reset
 
 MAX_LINE_BYTES = 4096
@@ -35,16 +33,16 @@ RESET = b'\n{"type":"reset"}\n'  # the first line end closes whatever was left u
 class _Update(msgspec.Struct, omit_defaults=True, gc=False):
     time: float | str
     track_id: str | int
-    lat_deg: float
-    lon_deg: float
-    alt_m: float | None = None
-    v_east_mps: float | None = None
-    v_north_mps: float | None = None
-    v_up_mps: float | None = None
-    alt_sigma_m: float | None = None
+    lat_deg: float | str
+    lon_deg: float | str
+    alt_m: float | str | None = None
+    v_east_mps: float | str | None = None
+    v_north_mps: float | str | None = None
+    v_up_mps: float | str | None = None
+    alt_sigma_m: float | str | None = None
     radar_id: float | str | None = None
-    snr_db: float | None = None
-    plot_alt_m: float | None = None
+    snr_db: float | str | None = None
+    plot_alt_m: float | str | None = None
     plot_time: float | str | None = None
     coasting: bool | None = None
     ended: bool | None = None
@@ -71,12 +69,13 @@ _ENCODER = msgspec.json.Encoder()
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], object)
 _NUMBER_COLUMNS = [name for name in UPDATE_COLUMNS if name != "track_id"]
 _NUMBERS_OF = operator.attrgetter(*_NUMBER_COLUMNS)
+_TEXT_READERS = [CELL_READERS[name] for name in _NUMBER_COLUMNS]
 # The bytes of one `UPDATE`: packing them is several times quicker than having NumPy convert a tuple.
 _FIELDS = f"={TRACK_ID_BYTES}s{len(_NUMBER_COLUMNS)}d???B"
 _ROW = struct.Struct(f"{_FIELDS}{UPDATE.itemsize - struct.calcsize(_FIELDS)}x")
 _VALID_ID = re.compile(rb"[^\0-\x1f]{1,%d}" % TRACK_ID_BYTES)
 # Not JSON, but it is what Python's `json.dumps` writes for a missing number. Strings are matched to pass over them.
-_STRING_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
+_STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
 _BAD_LINE = (ValueError, OverflowError, RecursionError, struct.error, msgspec.DecodeError)
 
 
@@ -125,29 +124,22 @@ class Decoder:
 
 
 def _tidied(line: bytes) -> bytes:
-    return _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", line.removeprefix(codecs.BOM_UTF8).strip())
+    text = _STRING_OR_NOT_FINITE.sub(lambda found: found[1] or "null", line.decode("utf-8-sig", "surrogateescape"))
+    return text.strip(" \t").encode(errors="surrogateescape")
 
 
 def _row(line: bytes) -> bytes | None:
     try:
         update = _UPDATES.decode(line)
         track_id = str(update.track_id).encode()
-        if isinstance(update.time, str):
-            update.time = _unix_time(update.time)
-        if isinstance(update.plot_time, str):
-            update.plot_time = _unix_time(update.plot_time)
-        if isinstance(update.radar_id, str):
-            update.radar_id = radar_number(update.radar_id)
-        numbers = [math.nan if value is None or math.isinf(value) else value for value in _NUMBERS_OF(update)]
+        numbers = [
+            value if type(value) is float else math.nan if value is None else read(value.strip())
+            for read, value in zip(_TEXT_READERS, _NUMBERS_OF(update), strict=False)
+        ]
         row = _ROW.pack(track_id, *numbers, False, update.coasting, update.ended, update.alt_source or 0)
     except _BAD_LINE:
         return None
     return row if _VALID_ID.fullmatch(track_id) else None
-
-
-def _unix_time(text: str) -> float:
-    time = msgspec.convert(text, datetime.datetime, strict=False)
-    return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
 
 
 def _control_type(line: bytes) -> str | None:

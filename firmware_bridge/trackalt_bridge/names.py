@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from trackalt_bridge.records import TRACK_ID_BYTES
 from trackalt_bridge.units import DAY_S
 
-# How programs and spreadsheets write "no value" in a column of numbers. An id is never one of these.
-ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"]
+# How programs and spreadsheets write "no value", in every column but a track's or an aircraft's id. NaN and infinity
+# are absent too, in any spelling.
+ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "inf", "-inf", "Inf", "-Inf", "Infinity"]
 # Beyond these an altitude is a placeholder, such as -9999 or 99999.
 MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
 # As seconds this is the year 5138; as milliseconds, 1973.
@@ -25,13 +26,13 @@ _names_read: dict[float, str] = {}
 _MOST_NAMES, _MOST_LETTERS = 4096, 64
 
 
-def radar_number(text: str) -> float:
-    """A number stays itself, empty is NaN, and a name gets a stable hash in [2**16, 2**31)."""
+def radar_id(text: str) -> float:
+    """A number stays itself, an absent one is NaN, and a name gets a stable hash in [2**16, 2**31)."""
     text = text.strip(" \t")
-    if not text:
+    if text in ABSENT:
         return math.nan
     if _NUMBER.fullmatch(text):
-        return float(text)
+        return number if math.isfinite(number := float(text)) else math.nan
     name = text.encode()
     number = name_number(name, 0, len(name))
     if len(_names_read) < _MOST_NAMES:
@@ -53,7 +54,7 @@ def read_radar_names(lines: bytes, numbers: Iterable[float]) -> bool:
     if wanted := set(numbers) - _names_read.keys():
         for cell in set(re.split(rb"[,;\t\r\n*]", lines)):
             if name_number(name := cell.strip(b' "'), 0, len(name)) in wanted:
-                radar_number(name.decode(errors="replace"))
+                radar_id(name.decode(errors="replace"))
     return bool(wanted)
 
 
@@ -64,10 +65,6 @@ def name_number(text: bytes, start: int, end: int) -> float:
     for position in range(start, end):
         state = ((state ^ text[position]) * 0x01000193) & 0xFFFFFFFF
     return float(FIRST_NAME_NUMBER + state % _NAME_NUMBERS)
-
-
-def radar_id(text: str) -> float:
-    return math.nan if text in ABSENT else radar_number(text)
 
 
 def encoded_track_id(text: str) -> bytes:

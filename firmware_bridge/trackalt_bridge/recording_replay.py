@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
@@ -13,25 +12,22 @@ from trackalt_bridge.asterix_blocks import Scanner
 from trackalt_bridge.asterix_items import TRACKS
 from trackalt_bridge.asterix_reader import OTHER_TRACKERS, STEADY_RECORDS
 from trackalt_bridge.column_map import Layout
+from trackalt_bridge.days import CLOCK_TOLERANCE_S, Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.formats import FORMATS
 from trackalt_bridge.names import FIRST_NAME_NUMBER, read_radar_names
 from trackalt_bridge.recording_file import Entry, Kind, RecordingReader, sniff_wire_format
 from trackalt_bridge.records import Updates
-from trackalt_bridge.units import DAY_S
-from trackalt_bridge.wire import Reset, UpdateDecoder, skipped_by
+from trackalt_bridge.wire import Reset, UpdateDecoder, awaits_next, skipped_by
 
-log = logging.getLogger("trackalt")
-
-# An arrival before 2020 was timed by a device that started with no clock.
+# An arrival before 2020 counts from start-up: the recorder did not know the date.
 EARLIEST_CLOCK_TIME = 1_577_836_800.0
-CLOCK_TOLERANCE_S = 300.0
 
 _BATCH_BYTES = 2**18
 # A radar whose id is a large number has no name to find.
 _MOST_SEARCHES = 20
-_BATCH_SPAN_S = 60.0
+_BATCH_SPAN_S = CLOCK_TOLERANCE_S / 2
 _HEAD_BYTES = 2**14
 # Where a file is damaged, the two ends of the gap must not join into a record: this makes it overlong.
 _SPOILER = b"\x01" * 5000
@@ -47,6 +43,7 @@ class RecordedUpdates:
     """Iterate once, for chunks of updates in the order that they came. The counts are complete after that.
 
     `plain_format` is what `sniff_wire_format` said of a file that is not a recording. Resets are passed over.
+    `feed.date` is for the caller's calendar to add.
     """
 
     def __init__(self, file: BinaryIO, feed: Feed = PLAIN_FEED, plain_format: str | None = None) -> None:
@@ -64,7 +61,7 @@ class RecordedUpdates:
         self._wire = FORMATS[self.format_name]
         self._decoder: UpdateDecoder | None = None
         self._earlier_unreadable = self._strays = self._searches = 0
-        self._clock_doubted = self._after_damage = False
+        self._arrivals, self._after_damage = Arrivals(self._name), False
 
     @property
     def unreadable(self) -> int:
@@ -91,7 +88,7 @@ class RecordedUpdates:
         # The first few updates wait: the ASTERIX decoder may yet settle on another tracker than theirs.
         held: list[Updates] = []
         count = 0
-        for batch in _batches(self._entries):
+        for batch in self._batches():
             for event in self._events(batch):
                 if not isinstance(event, Reset):
                     held.append(self._dated(event, batch.arrival_time))
@@ -104,6 +101,12 @@ class RecordedUpdates:
                     yield from held
                     held.clear()
         yield from held
+
+    def _batches(self) -> Iterator[_Batch]:
+        for batch in _batches(self._entries):
+            yield batch
+        if awaits_next(self._decoder):
+            yield _Batch(Kind.END, batch.arrival_time, [b""])
 
     def _name_radars(self, updates: Updates, batch: _Batch) -> None:
         if self.format_name == "csv" and self._searches < _MOST_SEARCHES:
@@ -139,20 +142,8 @@ class RecordedUpdates:
 
     def _dated(self, updates: Updates, arrival_time: float) -> Updates:
         """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival."""
-        if self._wire.dated or self._feed.date or arrival_time < EARLIEST_CLOCK_TIME:
-            return updates
-        days_s = DAY_S * np.rint((arrival_time - updates["time"]) / DAY_S)
-        updates["time"] += days_s
-        updates["plot_time"] += days_s
-        off_s = float(np.median(updates["time"])) - arrival_time
-        if abs(off_s) > CLOCK_TOLERANCE_S and not self._clock_doubted:
-            self._clock_doubted = True
-            log.warning(
-                "%s: the recorder's clock is %.0f minutes from the records' time of day, so its date may be wrong "
-                "too. Give the first record's date with --date.",
-                self._name,
-                abs(off_s) / 60,
-            )
+        if not (self._wire.dated or self._feed.date or arrival_time < EARLIEST_CLOCK_TIME):
+            self._arrivals.date(updates, arrival_time)
         return updates
 
 

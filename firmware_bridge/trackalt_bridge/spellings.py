@@ -5,12 +5,14 @@ A text that cannot be read raises ValueError with the cure.
 
 import csv
 import functools
+import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import Floats
 
 Seconds = TypeVar("Seconds", float, Floats)
@@ -25,6 +27,8 @@ _DATE_SPELLINGS = (
 )
 _CLOCK = re.compile(r"(\d\d?)(:\d\d[\d:.,]*) ?([AP]M)? ?(UTC|GMT|Z)?([+-][\d:]+)?")
 _DATE_AND_CLOCK = re.compile(rf"(.+?),?[ T]+({_CLOCK.pattern})")
+_LEAP_SECOND = re.compile(r"(?:(?<=\d:\d\d:)|(?<=[T ]\d{4}))60")
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _LONGEST_TIME = 80
 _TIME_CURE = "Give Unix seconds, or ISO 8601 such as 2026-03-01T12:00:00Z, or map the column with --columns."
 
@@ -43,13 +47,16 @@ def split_names(line: str, delimiter: str) -> list[str]:
 
 
 def number_of(text: str, decimal_comma: bool = False, unit: str = "it") -> float:
+    """NaN if absent."""
+    if text in ABSENT:
+        return math.nan
     if decimal_comma:
         if re.fullmatch(r"[-+−]?\d{1,3}\.\d{3}", text):
             raise ValueError("The file has decimal commas, so this point is ambiguous. Use one decimal mark.")
         text = text.replace(",", ".")
     try:
         if "_" not in text:
-            return float(text.replace("−", "-"))
+            return math.nan if math.isinf(number := float(text.replace("−", "-"))) else number
     except ValueError:
         pass
     raise ValueError(f"Give {unit} as a plain number, with no unit or thousands separator, or leave it empty.")
@@ -68,13 +75,19 @@ class Clock:
         return ticks / self.ticks_per_s - self.utc_offset_s
 
     def time_s(self, text: str, decimal_comma: bool = False) -> float:
+        """Unix seconds, or NaN if absent. A date and time is cut to microseconds, and second 60 is the next one."""
         if len(text) > _LONGEST_TIME:
             raise ValueError(_TIME_CURE)
         if ":" not in text:
             with suppress(ValueError):
                 return self.of_ticks(number_of(text, decimal_comma))
-        moment = self._moment(text)
-        return moment.replace(tzinfo=moment.tzinfo or timezone(timedelta(seconds=self.utc_offset_s))).timestamp()
+        text, leap_s = _LEAP_SECOND.subn("59", text.upper(), 1) if "60" in text else (text.upper(), 0)
+        return self.of_moment(self._moment(text), leap_s)
+
+    def of_moment(self, moment: datetime, later_s: int = 0) -> float:
+        if moment.utcoffset() is None:
+            moment, later_s = moment.replace(tzinfo=UTC), later_s - self.utc_offset_s
+        return ((moment - _EPOCH) // _MICROSECOND + later_s * 10**6) / 1e6
 
     def midnight_s(self, date: str) -> float:
         return datetime.fromisoformat(_iso_date(date, self.date_format)).replace(tzinfo=UTC).timestamp()
@@ -83,9 +96,9 @@ class Clock:
         if not self.date_format:
             with suppress(ValueError):
                 return datetime.fromisoformat(text)
-        if self.time_of_day and (clock := _CLOCK.fullmatch(text.upper())):
+        if self.time_of_day and (clock := _CLOCK.fullmatch(text)):
             day, parts = "1970-01-01", clock.groups("")
-        elif both := _DATE_AND_CLOCK.fullmatch(text.upper()):
+        elif both := _DATE_AND_CLOCK.fullmatch(text):
             day, parts = _iso_date(both[1], self.date_format), both.groups("")[2:]
         else:
             raise ValueError(_TIME_CURE)

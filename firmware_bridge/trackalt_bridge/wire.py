@@ -28,6 +28,11 @@ def skipped_by(decoder: UpdateDecoder | None) -> dict[str, int]:
     return dict(getattr(decoder, "skipped", {}))
 
 
+def awaits_next(decoder: UpdateDecoder | None) -> bool:
+    """Whether a whole record is held until the next one vouches for it. If the line falls silent, call `finish`."""
+    return getattr(decoder, "awaits_next", False)
+
+
 def context_of(decoder: UpdateDecoder) -> bytes:
     """What a new decoder must be fed to carry on from here. One that finds its step by itself needs nothing."""
     return getattr(decoder, "context", b"")

@@ -69,7 +69,7 @@ def run_harness(
         raise InputError("--faults needs a serial --port, and --format csv, frames or jsonl.")
     saboteur = Saboteur(wire) if faults else None
     scorer = Scorer(tracks_path, truth, feed, truth_datum, model.manifest.datum) if truth else None
-    script = Script(Engine(model), wire, wire.decoder(line_feed), datagrams, keep=bool(truth))
+    script = Script(Engine(model), wire, line_feed, datagrams, keep=bool(truth))
     batches = script.batches(stream_tracks(tracks_path, feed=feed))
     first = next(batches, None)  # a recording that the format cannot carry is refused before any start
     if first is None:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trackalt_bridge.days import Calendar, on_nearest_day
+from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, UPDATE, Updates
-from trackalt_bridge.units import DAY_S
-from trackalt_bridge.wire import Reset, UpdateDecoder, WireFormat
+from trackalt_bridge.wire import Reset, WireFormat, awaits_next
 from trackalt_edge.engine import Engine
 
 _BATCH_UPDATES = 4096
@@ -26,10 +27,11 @@ class Step(NamedTuple):
 class Script:
     """Formats round, so the expected answers come from the bytes that are sent, and not from the recording."""
 
-    def __init__(self, engine: Engine, wire: WireFormat, decoder: UpdateDecoder, datagrams: bool, keep: bool) -> None:
+    def __init__(self, engine: Engine, wire: WireFormat, feed: Feed, datagrams: bool, keep: bool) -> None:
         # With `keep`: the updates as the device reads them, in the steps' order.
         self.kept: list[Updates] = []
-        self._engine, self._wire, self._decoder, self._datagrams, self._keep = engine, wire, decoder, datagrams, keep
+        self._engine, self._wire, self._datagrams, self._keep = engine, wire, datagrams, keep
+        self._decoder, self._calendar = wire.decoder(feed), Calendar(feed.date, in_order=True)
         self._unanswered = b""
         self._count = 0
         self._latest_time, self._due_s = -np.inf, 0.0
@@ -48,7 +50,8 @@ class Script:
         recorded_times: list[float] = []
         rows = bytearray()
         for record, time in zip(_records(updates, wire), updates["time"].tolist(), strict=True):
-            events = wire.decode(self._decoder, [record], self._datagrams)
+            events = [*wire.decode(self._decoder, [record], self._datagrams)]
+            events += self._decoder.finish() if awaits_next(self._decoder) else []
             read = [event for event in events if not isinstance(event, Reset)]
             # An update that the format cannot carry is left out. ASTERIX's decoder may wait for the next block.
             self._unanswered += record if read or not wire.delimited else b""
@@ -57,7 +60,7 @@ class Script:
                 recorded_times += [time] * len(event)
                 rows += event.tobytes()
                 self._unanswered = b""
-        carried = np.frombuffer(rows, UPDATE)
+        carried = self._calendar.date(np.frombuffer(rows, UPDATE))
         expected = wire.encode_answers(self._engine.answer(carried)).split(wire.terminator)[:-1]
         steps = [
             Step(number, update, answer, time, self._due(time))
@@ -68,7 +71,7 @@ class Script:
         self._count += len(steps)
         if self._keep:
             if not wire.dated:  # a truth log needs the date back
-                carried["time"] += np.round((recorded_times - carried["time"]) / DAY_S) * DAY_S
+                carried["time"] = on_nearest_day(carried["time"], np.array(recorded_times))
             self.kept.append(carried)
         return steps
 

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from trackalt_analysis.asterix_files import asterix_format, asterix_kind, asterix_truth, asterix_updates
 from trackalt_analysis.captures import CUT, datagram_batches
 from trackalt_analysis.packets import LOST_FRAGMENTS
+from trackalt_analysis.recordings import read_tracks
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.asterix_writer import encode_updates
 from trackalt_bridge.errors import InputError
@@ -81,10 +82,15 @@ def final(blocks):
     return b"".join((len(block) + 12).to_bytes(2) + bytes(6) + block + b"\xa5" * 4 for block in blocks)
 
 
+def timed(blocks):
+    return b"".join(struct.pack("<II", len(block), 40 * number) + block for number, block in enumerate(blocks))
+
+
 MIXED = [CAT048 + block for block in BLOCKS]
 FILES = {
     "asterix": b"".join(MIXED),
     "asterix-final": final(MIXED),
+    "asterix-timed": timed(MIXED),
     "pcap": pcap(frames(MIXED)),
     "pcapng": pcapng(frames(MIXED)),
 }
@@ -116,7 +122,7 @@ def test_every_container_gives_the_updates_across_midnight(saved, form, pack, ca
     assert (updates["time"] - updates["plot_time"] == 2).all()
     assert encode_updates(updates) == b"".join(BLOCKS)
     assert not skipped and not caplog.text
-    assert (read(path, Feed(date=datetime.date(2024, 2, 28)))[0]["time"] == SENT["time"] - 86400).all()
+    assert (read_tracks([path], None, Feed(date=datetime.date(2024, 2, 28)))["time"] == SENT["time"] - 86400).all()
 
 
 @pytest.mark.parametrize(

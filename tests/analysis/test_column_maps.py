@@ -151,12 +151,6 @@ def test_a_unit_is_converted_alike_in_a_file_and_on_a_line(saved, feed_of, entry
         np.testing.assert_allclose(updates[entry.split()[0]], [expected], rtol=1e-14)
 
 
-def test_a_date_is_followed_past_midnight(saved):
-    feed, text = Feed(date=datetime.date(2026, 3, 1)), OUR_HEADER + "86399,a,1,1,1\n1,a,1,1,1\n86398,b,1,1,1\n"
-    for updates in (joined(stream_tracks(saved(text), None, feed), UPDATE), from_line(feed, text, 3)[0]):
-        assert (updates["time"] - NOON - 43200).tolist() == [-1, 1, -2]
-
-
 def test_radars_are_mapped_too(saved, feed_of):
     feed = feed_of('[radars]\nradar_id = "SIC"\nalt_m = { column = "Mast", unit = "ft" }')
     path = saved("SIC,lat_deg,lon_deg,Mast\n3,5,6,1000\n")

@@ -13,7 +13,7 @@ from trackalt_analysis.recordings import read_tracks, stream_tracks
 from trackalt_analysis.tally import Tally
 from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import radar_number
+from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE_COLUMNS, track_ids
 
 HEADER = "time,track_id,lat_deg,lon_deg,alt_m\n"
@@ -189,8 +189,8 @@ def test_an_aircraft_keeps_one_number_across_truth_logs(saved):
 def test_a_named_radar_has_one_number_in_tracks_and_in_the_radar_file(saved):
     sites = read_radars(saved(RADAR_HEADER + "North,56,9,180\n2,57,10,95"))
     updates = read_tracks([saved(f"{HEADER[:-1]},radar_id\n1,1,55,8,1,North\n2,1,55,8,1,2\n3,1,55,8,1,\n")])
-    assert set(sites.tolist()) == {(radar_number("North"), 56, 9, 180), (2, 57, 10, 95)}
-    np.testing.assert_equal(updates["radar_id"], [radar_number("North"), 2, np.nan])
+    assert set(sites.tolist()) == {(radar_id("North"), 56, 9, 180), (2, 57, 10, 95)}
+    np.testing.assert_equal(updates["radar_id"], [radar_id("North"), 2, np.nan])
 
 
 @pytest.mark.parametrize(("row", "message"), [("1,57,10,95", "radar 1 in two places"), ("2,57,10,", "no altitude")])

@@ -114,12 +114,15 @@ def expected_track(record):
         "coasting": field(record, "080", "CST") == 1,
         "ended": field(record, "080", "TSE") == 1,
         "alt_source": first(source + 1, 0),
+        "made_up": 1 in [field(record, "080", "SIM"), *(field(record, "340", "TYP", n) for n in ("SIM", "RAB", "TST"))],
     }
 
 
 def expected_truth(record):
+    flags = [field(record, "040", name) for name in ("SIM", "TST", "RAB", "GBS", "CL", "CPR", "NOGO", "ATP")]
+    flagged = 1 in flags or flags[-1] == 2
     return {
-        "target": field(record, "080") + first(field(record, "040", "ATP"), 0) * 2**24,
+        "target": -1 if flagged else field(record, "080") + first(field(record, "040", "ATP"), 0) * 2**24,
         "time": first(field(record, "071"), field(record, "073")),
         "lat_deg": first(field(record, "131", "LAT"), field(record, "130", "LAT")),
         "lon_deg": first(field(record, "131", "LON"), field(record, "130", "LON")),
@@ -147,7 +150,7 @@ def test_every_field_agrees_with_libasterix(spec, seed):
     ]
 
     scanner = Scanner(spec.cv_category)
-    ours = [(reports, row) for reports in scanner.stream(block) for row in range(len(reports.updates))]
+    ours = [(reports, row) for reports in scanner.stream(block, final=True) for row in range(len(reports.updates))]
 
     assert (len(ours), scanner.faults.total(), scanner.damaged) == (len(usable), len(rows) - len(usable), 0)
     for (reports, row), expected in zip(ours, usable, strict=True):

@@ -1,4 +1,3 @@
-import datetime
 import random
 
 import numpy as np
@@ -41,7 +40,14 @@ def numbers(updates):
 
 def test_a_lone_block_is_answered_at_once_with_every_field():
     fields = {"v_east_mps": -120.25, "v_north_mps": 3.5, "v_up_mps": -6.35, "alt_sigma_m": 38.1, "radar_id": 6413}
-    fields |= {"plot_alt_m": 3048.0, "plot_time": 996.5, "coasting": True, "ended": True, "alt_source": 3}
+    fields |= {
+        "plot_alt_m": 3048.0,
+        "plot_time": 996.5,
+        "coasting": True,
+        "ended": True,
+        "alt_source": 3,
+        "made_up": True,
+    }
     (update,) = decode(block(**fields))
     assert {name: update[name] for name in fields} == pytest.approx(fields)
 
@@ -120,14 +126,19 @@ def test_an_undated_plot_keeps_its_age_across_midnight():
     assert (update["time"], update["time"] - update["plot_time"]) == (1, 3)
 
 
-def test_a_date_is_carried_over_midnights_and_past_a_damaged_time():
-    times = MIDNIGHT + np.array([86390, 86399, 86401, 86398, 86402, 130000, 170000, 172801, 172802, 172803.0])
-    blocks = [block(time=time, plot_time=time - 2) for time in times]
-    blocks.insert(-1, block(9, time=50_000))
-    updates = decode(*blocks, decoder=Decoder(Feed(date=datetime.date(2024, 3, 1))))
-    updates = updates[track_ids(updates) == b"7"]
-    assert updates["time"].tolist() == times.tolist()
-    assert (updates["time"] - updates["plot_time"] == 2).all()
+@pytest.mark.parametrize("following", [block(3), CAT065 + block(3)], ids=["ours", "other"])
+@pytest.mark.parametrize("lost", [1, 2, 3, 4, 6])
+def test_a_block_that_lost_bytes_does_not_borrow_its_neighbours(lost, following):
+    data = block(1) + block(2, v_up_mps=5, radar_id=1)[:-lost] + following
+    for pieces in [data], [data[at : at + 1] for at in range(len(data))]:
+        assert numbers(decode(*pieces, decoder=Decoder(Feed(1)))) == [1, 3]
+
+
+def test_a_block_that_only_ends_like_the_start_of_one_waits_for_the_next_or_for_silence():
+    decoder = Decoder(Feed(1))
+    assert (numbers(decode(block(1, radar_id=62), decoder=decoder)), decoder.awaits_next) == ([], True)
+    assert numbers(decode(block(2, radar_id=62), decoder=decoder)) == [1]
+    assert (numbers(joined(decoder.finish(), UPDATE)), decoder.awaits_next, decoder.unreadable) == ([2], False, 0)
 
 
 def test_a_long_stream_loses_nothing_between_its_arrays():

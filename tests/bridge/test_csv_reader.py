@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from trackalt_bridge.csv_parser import MAX_LINE_BYTES
 from trackalt_bridge.csv_reader import Decoder
-from trackalt_bridge.names import radar_number
+from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE, UPDATE_COLUMNS, joined, track_ids
 from trackalt_bridge.wire import Reset
 
@@ -163,13 +163,13 @@ def test_iso_times_are_read_as_python_does(moment, offset_minutes, separator):
 @given(st.text("0123456789.e-+ nNaAé_", max_size=4) | st.sampled_from(["north", "NaN", "inf", "Ærø 2"]))
 def test_a_radar_gets_the_same_number_on_a_line_as_in_a_file(name):
     (update,), _ = read(f"1,a,0,0,0,,,,,{name}".encode())
-    np.testing.assert_equal(update["radar_id"], radar_number(name))
+    np.testing.assert_equal(update["radar_id"], radar_id(name))
 
 
 def test_radar_names_are_hashed_with_fnv_1a_and_numbers_are_kept():
-    assert radar_number("foobar") == 2**16 + 0xBF9CF968 % (2**31 - 2**16)
-    assert radar_number(" 7 ") == 7
-    assert math.isnan(radar_number(""))
+    assert radar_id("foobar") == 2**16 + 0xBF9CF968 % (2**31 - 2**16)
+    assert radar_id(" 7 ") == 7
+    assert math.isnan(radar_id(""))
 
 
 PIECES = [

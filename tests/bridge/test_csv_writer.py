@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.csv_reader import Decoder, decode_answer
+from trackalt_bridge.csv_lines import decode_answer
+from trackalt_bridge.csv_reader import Decoder
 from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers, encode_updates
 from trackalt_bridge.records import (
     ANSWER,

@@ -17,7 +17,7 @@ from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.formats import CSV, FORMATS, FRAMES, JSONL
 from trackalt_bridge.framing import body_of, frame_of
-from trackalt_bridge.names import radar_number
+from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
 from trackalt_bridge.wire import Reset
 
@@ -53,7 +53,7 @@ def sample(count):
     optional = ["alt_m", "v_east_mps", "v_north_mps", "v_up_mps", "alt_sigma_m", "snr_db", "plot_alt_m"]
     for name in optional:
         updates[name] = chance.integers(-9000, 90_000, count) / 10
-    updates["radar_id"] = chance.choice([0, 3, radar_number("north")], count)
+    updates["radar_id"] = chance.choice([0, 3, radar_id("north")], count)
     for name in [*optional, "radar_id", "plot_time"]:
         updates[name][chance.random(count) < 0.3] = np.nan
     for name in ("coasting", "ended", "alt_source"):

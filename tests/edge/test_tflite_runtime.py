@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 
-from trackalt_bridge.csv_reader import decode_answer
+from trackalt_bridge.csv_lines import decode_answer
 from trackalt_bridge.csv_writer import encode_updates
 from trackalt_edge.engine import differing
 

@@ -8,7 +8,7 @@ from trackalt import api
 from trackalt_analysis.matching import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
-from trackalt_bridge.names import radar_number
+from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit
@@ -74,9 +74,9 @@ def test_any_alt_source_can_be_learnt_and_radars_keep_their_names(one_short_flig
     updates = one_short_flight.updates.copy()
     updates["alt_source"] = 255
     names = {number: f"Hill {number}" for number in range(1, 5)}
-    updates["radar_id"] = [radar_number(names[number]) for number in updates["radar_id"]]
+    updates["radar_id"] = [radar_id(names[number]) for number in updates["radar_id"]]
     radars = one_short_flight.radars.copy()
-    radars["radar_id"] = [radar_number(name) for name in names.values()]
+    radars["radar_id"] = [radar_id(name) for name in names.values()]
     model = trained(dataclasses.replace(one_short_flight, updates=updates, radars=radars))
     updates["alt_source"][-7:] = 63
     engine = Engine(model)
