@@ -14,6 +14,7 @@ from typing import Protocol
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.holders import holders_of
+from trackalt_bridge.parity import BAD_BYTES, MarkedStream, turn_on_marks
 from trackalt_bridge.udp import UdpPort, is_udp, parse_address
 
 log = logging.getLogger("trackalt")
@@ -62,7 +63,10 @@ class Port(Protocol):
     def fileno(self) -> int: ...
 
     def receive(self, limit: int) -> list[bytes] | None:
-        """What is waiting, once `poll` says that something is: datagrams, or one piece. None at the end of input."""
+        """What is waiting, once `poll` says that something is: datagrams, or a stream's next pieces.
+
+        Among those, `parity.BAD_BYTES` stands for what arrived damaged. None at the end of input.
+        """
 
     def write(self, data: bytes) -> int:
         """Write what fits now, and return how many bytes that was."""
@@ -83,6 +87,7 @@ class SerialPort:
         self.name, self._baud, self._settings, self._lasting = name, baud, settings, lasting
         self.gone, self.problem = True, ""
         self._descriptor = -1
+        self._marked: MarkedStream | None = None
         self._terminal_link: tuple[int, int] | None = None
         if wait:
             self.reopen()
@@ -113,6 +118,9 @@ class SerialPort:
             self._serial = serial.Serial(
                 name, self._baud, parity=parities[settings.parity], stopbits=settings.stop_bits, exclusive=True
             )
+            if settings.parity != "none":
+                turn_on_marks(self._serial.fileno())
+                self._marked = MarkedStream()
         except OSError as error:
             other = f"it is not a working serial port ({error}). Name one, or give `-` and redirect a file or pipe"
             cure = _CURES.get(error.errno or 0, other)
@@ -135,6 +143,18 @@ class SerialPort:
         return self._descriptor
 
     def receive(self, limit: int) -> list[bytes]:
+        if not self._marked:
+            return [data] if (data := self._read(limit)) else []
+        import termios
+
+        data = self._read(min(limit, _TERMINAL_READ_BYTES))  # noise grows a thousandfold as its marks are replaced
+        with suppress(termios.error):  # the port has gone, and the next read will say so
+            if data and not self.gone and turn_on_marks(self._descriptor):
+                self._marked = MarkedStream()
+                return [BAD_BYTES]
+        return self._marked.pieces(data)
+
+    def _read(self, limit: int) -> bytes:
         data = b""
         try:
             data = piece = os.read(self._descriptor, limit)
@@ -142,12 +162,12 @@ class SerialPort:
                 piece = os.read(self._descriptor, limit - len(data))
                 data += piece
         except BlockingIOError:
-            return [data] if data else []
+            return data
         except OSError:
             self.lose()
         if not (data or self.gone) and _ready(self._descriptor, select.POLLHUP):
             self.lose()
-        return [data] if data else []
+        return data
 
     def write(self, data: bytes) -> int:
         try:

@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol
 
 from trackalt_bridge.arrival_clock import ArrivalClock
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.parity import BAD_BYTES
 from trackalt_bridge.ports import Port
 from trackalt_bridge.recording_file import Kind, entry_bytes, file_header
 
@@ -46,7 +47,10 @@ def _entries(pieces: list[bytes] | None, datagrams: bool, now: float) -> bytes:
     """What a port's `receive` has just given, as entries."""
     if pieces is None:
         return entry_bytes(Kind.END, now, b"")
-    return b"".join(entry_bytes(Kind.DATAGRAM if datagrams else Kind.STREAM, now, piece) for piece in pieces)
+    kind = Kind.DATAGRAM if datagrams else Kind.STREAM
+    return b"".join(
+        entry_bytes(Kind.DAMAGE, now, b"") if piece is BAD_BYTES else entry_bytes(kind, now, piece) for piece in pieces
+    )
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
@@ -86,7 +90,7 @@ def record(source: Port, path: Path, format_name: str, stop: Stop) -> int:
             if source.fileno() in dict(poller.poll(max(report_at - time.monotonic(), 0) * 1000)):
                 pieces = source.receive(_READ_BYTES)
                 _write_all(descriptor, _entries(pieces, source.datagrams, clock.now_s()))
-                received += sum(map(len, pieces or []))
+                received += sum(len(piece) for piece in pieces or [] if piece is not BAD_BYTES)
             if time.monotonic() >= report_at:
                 log.info("%d bytes so far.", received)
                 report_at = time.monotonic() + _PROGRESS_EVERY_S

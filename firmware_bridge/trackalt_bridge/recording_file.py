@@ -35,7 +35,7 @@ class Kind(IntEnum):
     DATAGRAM = 1
     RESUME = 2  # the stream before this is missing; the bytes are those from it that the rest cannot be read without
     END = 3  # the stream's sender closed it, so its last record is whole
-    DAMAGE = 4  # never in a file: the reader's note that it passed over a stretch
+    DAMAGE = 4  # bytes failed their parity check here, or the reader passed over a stretch
 
 
 class Entry(NamedTuple):
@@ -113,7 +113,7 @@ def _entry_at(data: bytes, at: int) -> Entry | None:
         return None
     mark, kind, length, arrival_time = _ENTRY.unpack_from(data, at)
     end = at + _ENTRY.size + length
-    if mark != _MARK or kind > Kind.END or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
+    if mark != _MARK or kind > Kind.DAMAGE or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
         return None
     # Testing the time first spares a long checksum at most of the marks that turn up by chance.
     if not 0 <= arrival_time < 2**40 or zlib.crc32(memoryview(data)[at:end]) != _CRC.unpack_from(data, end)[0]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.parity import BAD_BYTES
 from trackalt_bridge.records import UPDATE, Answers, Updates, joined
 
 
@@ -59,6 +60,10 @@ class WireFormat:
 
     def decode(self, decoder: UpdateDecoder, pieces: list[bytes], datagrams: bool) -> Iterator[Updates | Reset]:
         """What a port gave. A datagram ends its records and cannot reset, and all of them give one array."""
+        if not (datagrams or self.delimited) and BAD_BYTES in pieces:
+            for piece in pieces:  # any filler could pass for a value, so the block is cut short instead
+                yield from decoder.finish() if piece is BAD_BYTES else decoder.feed(piece)
+            return
         if not datagrams:
             yield from decoder.feed(b"".join(pieces))
             return

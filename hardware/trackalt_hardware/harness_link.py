@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, Port, open_ports, require_ports
+from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, Port, PortLost, SerialPort, open_ports, require_ports
 from trackalt_bridge.udp import NotSent, is_udp
 
 _READ_BYTES = 2**16
@@ -36,12 +36,14 @@ class Link:
         terminator: bytes,
         check_alive: Callable[[], None] = lambda: None,
         sink: Port | None = None,
+        source: Port | None = None,
     ) -> None:
-        """Reads `descriptor`, and writes it too unless there is a `sink`."""
+        """Reads `descriptor`, and writes it too unless there is a `sink`. A `source` is the port that owns it."""
         self.unsent = bytearray()
         self.sent_bytes = self.received_bytes = 0
         self._reading, self._writing = descriptor, sink.fileno() if sink else descriptor
         self._datagram_sink = sink if sink and sink.datagrams else None
+        self._serial_source = source if isinstance(source, SerialPort) else None
         self._terminator = terminator
         self._check_alive = check_alive
         self._unfinished = b""
@@ -85,11 +87,12 @@ class Link:
             return self._read() if ready.get(self._reading, 0) & select.POLLIN else []
         except BlockingIOError:
             return []
-        except OSError as error:
+        except (OSError, PortLost) as error:
             raise DeviceFailed(_GONE) from error
 
     def _read(self) -> list[bytes]:
-        data = os.read(self._reading, _READ_BYTES)
+        port = self._serial_source  # which takes out the marks of its parity check
+        data = b"".join(port.receive(_READ_BYTES)) if port else os.read(self._reading, _READ_BYTES)
         self.received_bytes += len(data)
         *records, rest = (self._unfinished + data).split(self._terminator)
         self._unfinished = rest[:_MAX_RECORD_BYTES]
@@ -113,7 +116,7 @@ def device_on_port(name: str, answers: str | None, settings: LineSettings, termi
         raise InputError("A UDP port carries one direction. Add --answers with the port that the device answers on.")
     ours = dataclasses.replace(settings, baud=settings.out_baud or settings.baud, out_baud=settings.baud)
     with open_ports(answers or name, name, ours) as (source, sink):
-        yield Link(source.fileno(), terminator, sink=sink)
+        yield Link(source.fileno(), terminator, sink=sink, source=source)
 
 
 @contextmanager
