@@ -26,8 +26,9 @@ from trackalt_bridge.validity import keep_readable
 from trackalt_bridge.values import CELL_READERS
 
 _CHECKED_LINE = re.compile(r"(.*)\*([0-9a-fA-F]{8})")
-# A byte that fails its parity check arrives as a zero, and may have been a comma.
+# Only damage puts a control character in a line, and it may have been a comma.
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f]")
+_FIELD = re.compile(r'[ \t]*+(?:"((?:[^"]|"")*+)"[ \t]*+|(?!")([^,]*+))(?=,|\Z)')
 # A name does not start like a number, which tells a header from one that ran into an update.
 _COLUMN_NAME = re.compile(r"([^\d+.-].*)?")
 
@@ -69,11 +70,13 @@ def update_of(text: str, names: Sequence[str]) -> Updates | None:
     """An array of one update, or None if the line is unreadable. Trailing columns may be left off."""
     update = blank_updates(1)
     try:
-        cells = [cell.strip() for cell in _cells(text)]
+        cells = _cells(text)
         for name, cell in zip(names, cells, strict=False):
-            if name in CELL_READERS:
-                (track_ids(update) if name == "track_id" else update[name])[0] = CELL_READERS[name](cell)
-    except (ValueError, csv.Error):
+            if name == "track_id":
+                track_ids(update)[0] = CELL_READERS[name](cell)
+            elif name in CELL_READERS:
+                update[name] = CELL_READERS[name](cell.strip())
+    except ValueError:
         return None
     if any(cells[len(names) :]):  # this is what a lost line end looks like
         return None
@@ -90,11 +93,18 @@ def decode_answer(line: bytes) -> Answers | None:
         for name, number in zip(ANSWER_NUMBERS, numbers, strict=True):
             answer[name] = float(number or "nan")
         answer["status"] = Status[status.upper()]
-    except (ValueError, KeyError, csv.Error):
+    except (ValueError, KeyError):
         return None
     track_ids(answer)[0] = track_id.encode(errors="surrogateescape")
     return answer
 
 
 def _cells(text: str) -> list[str]:
-    return next(csv.reader([text], skipinitialspace=True, strict=True))
+    """Unlike the `csv` module, this drops the spaces around a field and keeps those within its quotes."""
+    cells, at = [], 0
+    while at <= len(text):
+        if not (field := _FIELD.match(text, at)):
+            raise ValueError("the quotes are broken")
+        cells.append(field[2].rstrip(" \t") if field[1] is None else field[1].replace('""', '"'))
+        at = field.end() + 1
+    return cells

@@ -87,7 +87,7 @@ class Clock:
     def of_moment(self, moment: datetime, later_s: int = 0) -> float:
         if moment.utcoffset() is None:
             moment, later_s = moment.replace(tzinfo=UTC), later_s - self.utc_offset_s
-        return ((moment - _EPOCH) // _MICROSECOND + later_s * 10**6) / 1e6
+        return ((moment - _EPOCH) // _MICROSECOND + later_s * 10**6) / 10**6
 
     def midnight_s(self, date: str) -> float:
         return datetime.fromisoformat(_iso_date(date, self.date_format)).replace(tzinfo=UTC).timestamp()

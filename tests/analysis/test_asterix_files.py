@@ -215,9 +215,9 @@ def test_cat021_gives_geometric_height_and_never_flight_level(saved):
 
     path = saved(report("42", "fff0 0190") + report("02", "0190") + report("42", "7fff 0190"))
     assert asterix_kind(path) == "truth"
-    ((points, ids),) = asterix_truth(path, Feed(date=datetime.date(2024, 3, 1)), Tally())
+    ((points, ids),) = asterix_truth(path, PLAIN_FEED, Tally())
     assert ids == ["4cacaa"]
-    assert points[0].tolist() == pytest.approx((MIDNIGHT + 1, 0, 45, -90, -30.48), rel=1e-12)
+    assert points[0].tolist()[:5] == pytest.approx((1, 0, 45, -90, -30.48), rel=1e-12)
     assert np.isnan(points["alt_m"]).tolist() == [False, True, True]
 
 

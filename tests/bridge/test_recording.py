@@ -91,7 +91,7 @@ def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():
         return file_header("asterix") + b"".join(entries)
 
     assert replayed(arriving(3))["time"].tolist() == times
-    assert replayed(arriving(3), Feed(date=datetime.date(2026, 3, 2)))["time"][0] == times[0] + 86_400
+    assert replayed(arriving(3), Feed(date=datetime.date(2026, 3, 2)))["time"][0] == 86_399
     assert replayed(arriving(100 - MIDNIGHT))["time"].tolist() == [86_399, 0, 600]
 
 
@@ -150,6 +150,6 @@ def test_a_disk_that_hangs_holds_up_nothing_and_takes_bounded_memory(tmp_path, m
 
 
 def test_radars_named_on_recorded_lines_can_be_called_by_those_names():
-    lines = b'5,7,55,8,1000,,,,,Kettle Hill\n6,7,55,8,1000,,,,,"Ness\x1b"\n7,7,55,8,1000,,,,,70000\n'
+    lines = b'5,7,55,8,1000,,,,,Kettle Hill\n6,7,55,8,1000,,,,,"Ness\x7f"\n7,7,55,8,1000,,,,,70000\n'
     updates = replayed(file_header("csv") + entry_bytes(Kind.STREAM, 0.0, lines))
     assert [radar_name(number) for number in updates["radar_id"]] == ["Kettle Hill", "Ness?", "70000"]

@@ -102,3 +102,18 @@ def test_a_track_that_one_radar_sees_alone_moves_no_calibration(model, updates):
     engine.answer(alone)
     assert not any(engine.health().radar_shift_deg.values())
     assert not engine.health().warnings
+
+
+def test_made_up_tracks_are_answered_and_teach_nothing(answer, updates):
+    made_up = updates.copy()
+    made_up["track_id"][:, 8:] = made_up["track_id"][:, :-8]
+    made_up["track_id"][:, :8] = ord("x")
+    made_up["plot_alt_m"] += 150 * (made_up["radar_id"] == made_up["radar_id"][0])
+    mixed = np.repeat(updates, 2)
+    mixed[1::2] = made_up
+    alone = answer(updates)["corrected_alt_m"]
+    assert rms(answer(mixed)["corrected_alt_m"][::2] - alone) > 3
+    mixed["made_up"][1::2] = True
+    answers = answer(mixed)
+    np.testing.assert_array_equal(answers["corrected_alt_m"][::2], alone)
+    assert np.mean(answers["status"][1::2] == Status.OK) > 0.7

@@ -12,6 +12,7 @@ import tty
 import numpy as np
 import pytest
 
+from trackalt_bridge import asterix_writer
 from trackalt_bridge.csv_writer import encode_answers, encode_updates
 from trackalt_edge.engine import Engine
 from trackalt_edge.model_file import load_model
@@ -24,12 +25,12 @@ PATIENCE_S = 180  # enough to compile the engine on a busy machine
 class Device:
     """A `run` on one pseudo-terminal, and the lines that it has written."""
 
-    def __init__(self, model_path):
+    def __init__(self, model_path, *options):
         self.ours, self.theirs = os.openpty()
         tty.setraw(self.theirs)
         os.set_blocking(self.ours, False)
         port = os.ttyname(self.theirs)
-        self.process = subprocess.Popen([*RUN, model_path, "--in", port, "--out", port])
+        self.process = subprocess.Popen([*RUN, model_path, "--in", port, "--out", port, *options])
         self.link = Link(self.ours, b"\n")
         self.answers, self.statuses = [], []
 
@@ -55,8 +56,8 @@ class Device:
 
 
 @pytest.fixture
-def device(model_path):
-    device = Device(model_path)
+def device(model_path, request):
+    device = Device(model_path, *getattr(request, "param", ()))
     try:
         device.wait_until(lambda: device.statuses)
         yield device
@@ -140,3 +141,12 @@ def test_a_closed_pipe_ends_it_quietly(model_path):
         process.stdout.close()
         assert process.wait(PATIENCE_S) == 0
         assert b"Broken" not in process.stderr.read()
+
+
+@pytest.mark.parametrize("device", [("--format", "asterix")], indirect=True)
+def test_an_asterix_block_that_ends_as_another_would_start_is_answered_when_the_line_falls_silent(device, updates):
+    update = updates[:1].copy()
+    update["radar_id"], update["plot_alt_m"] = asterix_writer.TRACKS, np.nan
+    device.send(asterix_writer.encode_updates(update))
+    device.wait_until(lambda: device.answers or len(device.statuses) > 1)
+    assert len(device.answers) == 1
