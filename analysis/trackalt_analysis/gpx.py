@@ -1,102 +1,88 @@
 """Read the track points of a GPX file as it streams by, in bounded memory.
 
-<trk><trkseg><trkpt lat="degrees" lon="degrees"><ele>metres</ele><time>ISO 8601</time></trkpt>…
+<trk><trkseg><trkpt lat="degrees" lon="degrees"><ele>metres</ele><time>ISO 8601</time><fix>3d</fix></trkpt>…
 
 GPX does not say what an elevation is measured from. Waypoints and routes are plans, not flights.
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from xml.parsers import expat
+from typing import cast
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
-from trackalt_analysis.formats import open_bytes
-from trackalt_analysis.site import Logged, Point, batched_points
+from trackalt_analysis.log_streams import CHUNK_BYTES, open_log
 from trackalt_analysis.tally import Tally
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.spellings import Clock, number_of
+from trackalt_bridge.truth_points import NoTruth, Point
 
-CHUNK_BYTES = 1 << 16
-# The parser holds a tag or a comment whole, and every element that is open.
+# The parser holds a tag, a text or a comment whole, and every element that is open.
 MAX_TAG_BYTES = 1 << 20
 MAX_DEPTH = 64
-_MAX_VALUE_CHARS = 200
+_FIX_FAULTS = {"none": NoTruth.NO_FIX, "2d": NoTruth.FIX_2D}
 
 
 def is_gpx(head: str) -> bool:
     return head.lstrip().startswith("<") and ("<gpx" in head or ":gpx" in head)
 
 
-def gpx_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-    return batched_points(_points(path, tally))
-
-
-def _points(path: Path, tally: Tally) -> Iterator[Point]:
-    reader, parser, fed = _Reader(path), expat.ParserCreate(intern=None), 0
-    parser.StartElementHandler, parser.EndElementHandler = reader.start, reader.end
-    parser.CharacterDataHandler = reader.text
-    parser.StartDoctypeDeclHandler = reader.refuse_doctype
-    with open_bytes(path) as content:
-        while chunk := content.read(CHUNK_BYTES):
-            try:
-                parser.Parse(chunk if fed else chunk.lstrip())
-            except (expat.ExpatError, LookupError, ValueError) as error:
-                if isinstance(error, InputError):
-                    raise
-                raise InputError(f"{path} is not well-formed GPX ({error}). Export it again.") from None
-            fed += len(chunk)
-            if fed - parser.CurrentByteIndex > MAX_TAG_BYTES:
-                raise InputError(f"{path} has a tag of more than {MAX_TAG_BYTES:,} bytes. Export it again.")
-            yield from reader.points
-            reader.points.clear()
-    if reader.open:
-        tally.skipped["file cut short"] += 1
-    if not reader.seen:
+def gpx_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:
+    """Each <trk> is an aircraft of its own."""
+    parents: list[Element] = []
+    values: dict[str, str] = {}
+    tracks, seen = 0, False
+    for event, element in _events(path):
+        name = element.tag.rpartition("}")[2]
+        if event == "start":
+            parents.append(element)
+            tracks += name == "trk"
+            if len(parents) > MAX_DEPTH:
+                raise InputError(f"{path} nests more than {MAX_DEPTH} elements. Export it again.")
+            continue
+        parents.pop()
+        if name == "trkpt":
+            yield _point(f"{path}#{tracks}", element.attrib | values)
+            values, seen = {}, True
+        elif name in ("ele", "time", "fix") and parents and parents[-1].tag.endswith("trkpt"):
+            values[name] = element.text or ""
+        if parents:
+            del parents[-1][:]
+    if parents:
+        yield NoTruth.CUT_FILE
+    if not seen:
         tally.refusal = "it has no track point (<trkpt>). Export the recorded track, not a route or waypoints"
 
 
-class _Reader:
-    """Each <trk> is an aircraft of its own."""
-
-    def __init__(self, path: Path) -> None:
-        self.points: list[Point] = []
-        self.open: list[str] = []
-        self.seen = False
-        self._path, self._tracks = path, 0
-        self._values: dict[str, str] = {}
-
-    def refuse_doctype(self, *_: object) -> None:
-        # Without one there are no entities, so nothing can expand or be fetched.
-        raise InputError(f"{self._path} has a DOCTYPE, which GPX does not use. Remove it.")
-
-    def start(self, tag: str, attributes: dict[str, str]) -> None:
-        self.open.append(name := tag.rpartition(":")[2])
-        if len(self.open) > MAX_DEPTH:
-            raise InputError(f"{self._path} nests more than {MAX_DEPTH} elements. Export it again.")
-        if name == "trk":
-            self._tracks += 1
-        elif name == "trkpt":
-            self._values = {"lat": attributes.get("lat", ""), "lon": attributes.get("lon", ""), "ele": "", "time": ""}
-
-    def text(self, text: str) -> None:
-        if self.open[-2:] in (["trkpt", "ele"], ["trkpt", "time"]):
-            name = self.open[-1]
-            self._values[name] = (self._values[name] + text).lstrip()[:_MAX_VALUE_CHARS]
-
-    def end(self, tag: str) -> None:
-        if self.open.pop() == "trkpt":
-            time_s = math.nan
-            with suppress(ValueError):
-                time_s = Clock().time_s(self._values["time"].strip())
-            place = (_number(self._values[name]) for name in ("lat", "lon", "ele"))
-            self.points.append(Point(f"{self._path}#{self._tracks}", time_s, *place))
-            self.seen = True
+def _events(path: Path) -> Iterator[tuple[str, Element]]:
+    parser: XMLPullParser = XMLPullParser(("start", "end"))
+    pending, in_prolog = b"", True  # what was fed since the last event
+    with open_log(path) as content:
+        while chunk := content.read(CHUNK_BYTES):
+            chunk = chunk.lstrip() if in_prolog and not pending else chunk
+            pending += chunk
+            # Without one there are no entities, so nothing can expand or be fetched.
+            if in_prolog and b"<!DOCTYPE" in pending:
+                raise InputError(f"{path} has a DOCTYPE, which GPX does not use. Remove it.")
+            try:
+                parser.feed(chunk)
+                events = cast(list[tuple[str, Element]], list(parser.read_events()))
+            except (ParseError, LookupError, ValueError) as error:
+                raise InputError(f"{path} is not well-formed GPX ({error}). Export it again.") from None
+            if events:
+                pending, in_prolog = b"", False
+            elif len(pending) > MAX_TAG_BYTES:
+                raise InputError(f"{path} has a tag of more than {MAX_TAG_BYTES:,} bytes. Export it again.")
+            yield from events
 
 
-def _number(text: str) -> float:
-    try:
-        return number_of(text)
-    except ValueError:
-        return math.nan
+def _point(aircraft_id: str, values: dict[str, str]) -> Point | NoTruth:
+    def value(name: str, read: Callable[[str], float] = number_of) -> float:
+        try:
+            return read(values.get(name, "").strip())
+        except ValueError:
+            return math.nan
+
+    fault = _FIX_FAULTS.get(values.get("fix", "").strip().lower())
+    return fault or Point(aircraft_id, value("time", Clock().time_s), value("lat"), value("lon"), value("ele"))

@@ -1,6 +1,5 @@
 """What is known about a site besides its tracks: the truth log and where the radars stand."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,6 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from trackalt_analysis.tally import Tally
+from trackalt_bridge.truth_points import NoTruth, Point
 
 TRUTH = np.dtype(
     [("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8"), ("log", "i4")]
@@ -30,19 +32,6 @@ class Truth:
     logs: Sequence[Path] = ()
 
 
-class Point(NamedTuple):
-    """One entry of a truth log, before it is known whether it counts."""
-
-    aircraft_id: str
-    time: float
-    lat_deg: float
-    lon_deg: float
-    alt_m: float = math.nan  # geometric
-    pressure_alt_m: float = math.nan
-    speed_mps: float = math.nan
-    heard_time: float = math.nan  # when it was logged, which tells the first of repeats
-
-
 # Points of one time sort in the order of these fields.
 LOGGED = np.dtype([("aircraft", "i4"), ("heard_time", "f8"), *((name, "f8") for name in Point._fields[1:-1])])
 BATCH_POINTS = 1 << 15
@@ -55,7 +44,25 @@ class Logged(NamedTuple):
     aircraft_ids: list[str]
 
 
-def batched_points(points: Iterator[Point]) -> Iterator[Logged]:
+def logged_columns(aircraft_id: str, **columns: NDArray[np.float64]) -> Logged:
+    """One aircraft's points, from those of LOGGED's columns that its log has."""
+    points = np.zeros(len(columns["time"]), LOGGED)
+    for name in Point._fields[1:]:
+        points[name] = columns.get(name, np.nan)
+    return Logged(points, [aircraft_id])
+
+
+def batched_points(decoded: Iterator[Point | NoTruth], tally: Tally) -> Iterator[Logged]:
+    """The points among what a decoder gave. The rest is counted."""
+
+    def counted() -> Iterator[Point]:
+        for each in decoded:
+            if isinstance(each, Point):
+                yield each
+            else:
+                tally.skipped[each.value] += 1
+
+    points = counted()
     while batch := list(islice(points, BATCH_POINTS)):
         ids, *columns = zip(*batch, strict=True)
         numbering = {id: number for number, id in enumerate(dict.fromkeys(ids))}

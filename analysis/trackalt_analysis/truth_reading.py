@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trackalt_analysis import truth_logs
+from trackalt_analysis import placeholders, truth_logs
 from trackalt_analysis.gathering import Files, altitude_fault, by_time, gathered
 from trackalt_analysis.site import LOGGED, TRUTH, Truth
 from trackalt_analysis.sources import files_of, identify
@@ -53,24 +54,47 @@ def _truth_points(
 ) -> tuple[Records, str]:
     """One log's usable LOGGED points, and their datum."""
     source, calendar = identify(path, feed, "truth"), Calendar(feed.date)
-    # Only ADS-B has two altitudes. Any other log's one altitude is whatever the user says it is.
+    # Only ADS-B has a pressure altitude beside its height. Any other log's one altitude is what the user says it is.
     datum = truth_logs.datum_of(path, source.datum, stated, source.has_pressure)
-    take_pressure = datum == "pressure" and source.has_pressure
 
-    def usable() -> Iterator[Records]:
+    def placed() -> Iterator[Records]:
         for points, ids in source.read(path, feed, counts):
             numbers = [numbering.setdefault(id, len(numbering)) if id else -1 for id in ids]
             points["aircraft"] = np.array(numbers)[points["aircraft"]]
-            if take_pressure:
-                points["alt_m"] = points["pressure_alt_m"]
             faults = [*time_faults(calendar.date(points)), ("no aircraft id", points["aircraft"] < 0)]
-            _, no_altitude = fault = altitude_fault(points)
-            pressure_only = no_altitude & np.isfinite(points["pressure_alt_m"]) & (not take_pressure)
-            yield counts.sift(
-                points, [*faults, *place_faults(points), (truth_logs.PRESSURE_ONLY, pressure_only), fault]
-            )
+            yield counts.sift(points, [*faults, *place_faults(points)])
 
-    points = by_time(gathered(usable(), LOGGED))
-    counts.usable -= len(points)
-    truth_logs.explain_pressure_only(counts)
-    return counts.sift(points, [(truth_logs.STALE, truth_logs.stale(points))]), datum
+    points = gathered(placed(), LOGGED)
+    if datum == "pressure" and source.has_pressure:
+        points["alt_m"], points["pressure_alt_m"] = points["pressure_alt_m"], np.nan
+    elif np.isfinite(points["msl_alt_m"]).any():
+        datum = truth_logs.choose_height(path, points, stated)
+    points = _true_points(points, counts)
+    truth_logs.explain(counts)
+    return points, datum
+
+
+def _true_points(points: Records, counts: Tally) -> Records:
+    """Those of a log's points, given in the order of the file, whose values can be believed."""
+
+    def without(reason: str, faulty: NDArray[np.bool_] | bool) -> Records:
+        counts.usable -= len(points)
+        return counts.sift(points, [(reason, np.broadcast_to(faulty, len(points)))])
+
+    if truth_logs.lost_seconds(points):
+        counts.refusal = (
+            "its times are whole minutes that many positions share, so the seconds were lost in saving, as a "
+            "spreadsheet does. Give the file as the logger wrote it"
+        )
+        return without("time with no seconds", True)
+    truth_logs.spread_whole_seconds(points)
+    reason, no_altitude = altitude_fault(points)
+    points = without(truth_logs.PRESSURE_ONLY, no_altitude & np.isfinite(points["pressure_alt_m"]))
+    points = by_time(without(reason, np.isnan(points["alt_m"])))
+    points = points.take(np.argsort(points["aircraft"], kind="stable"))
+    points = without(truth_logs.BEFORE_FIRST_FIX, placeholders.before_first_fix(points))
+    if placeholders.has_no_real_altitude(points):
+        counts.refusal = truth_logs.NO_REAL_ALTITUDE.format(alt_m=points["alt_m"][0])
+        return without(truth_logs.PLACEHOLDER, True)
+    points = without(truth_logs.STALE, truth_logs.stale(points))
+    return without(truth_logs.PLACEHOLDER, placeholders.stuck_altitudes(points))

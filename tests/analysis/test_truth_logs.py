@@ -120,7 +120,7 @@ def test_a_trace_flags_an_altitude_that_is_geometric(saved):
     ]
     truth = read_truth([saved(json.dumps(TRACE | {"trace": entries}))], tally := Tally())
     assert truth.points["alt_m"].tolist() == [304.8]
-    assert tally.skipped == {PRESSURE_ONLY: 1, "no altitude": 1, "damaged entry": 1}
+    assert tally.skipped == {PRESSURE_ONLY: 1, "on the ground": 1, "damaged entry": 1}
 
 
 @pytest.mark.parametrize("placeholder", ["9999999", "NaN", "-99999"])
