@@ -12,7 +12,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 if TYPE_CHECKING:
     from trackalt_analysis.corrector import Corrector
     from trackalt_analysis.evaluation import Evaluation
-    from trackalt_edge.manifest import Manifest
+    from trackalt_edge.manifest import Manifest, Training
 
 log = logging.getLogger("trackalt")
 
@@ -38,9 +38,14 @@ def train(
     seed: int = 0,
     feed: Feed = PLAIN_FEED,
     truth_datum: str | None = None,
-) -> None:
-    """Learn a site's altitude error from recordings, into the folder `run`."""
+    odd_truth: str = "stop",
+) -> "Training":
+    """Learn a site's altitude error from recordings, into the folder `run`, and say what it was learnt from.
+
+    Where some truth is grossly apart from the rest, `odd_truth` says whether to "stop", "drop" it or "keep" it.
+    """
     from trackalt_analysis.matching import match
+    from trackalt_analysis.odd_truth import screen_truth
     from trackalt_analysis.radar_files import read_radars
     from trackalt_analysis.recordings import read_labelled
     from trackalt_analysis.site import RADAR_SITE
@@ -57,6 +62,7 @@ def train(
     updates, truth_log = read_labelled(_paths(tracks), _paths(truth), tally, feed, truth_datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
+    matching, warnings = screen_truth(updates, matching, odd_truth)
 
     # TensorFlow takes seconds to import, so bad input is refused first.
     from trackalt_train import training
@@ -66,8 +72,10 @@ def train(
     trained = training.train(updates, matching, truth_log.datum, sites, settings, seed)
     trained.training.columns = feed.columns and feed.columns.to_remember(tally.layout)
     trained.training.source = next(iter(tally.sources), feed.source)
+    trained.training.warnings = warnings
     save_run(trained, run)
     save_curves(trained, run)
+    return trained.training
 
 
 def convert(run: File, model: File, stages: str | None = None, coral: bool = False) -> "Manifest":

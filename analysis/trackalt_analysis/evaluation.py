@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trackalt_analysis.matching import Matching, match
+from trackalt_analysis.odd_truth import find_odd_truth, warnings_of
 from trackalt_analysis.recordings import read_labelled
 from trackalt_analysis.replay import Replay
 from trackalt_analysis.scores import Scores, score
@@ -45,7 +46,7 @@ class Evaluation:
         lines += [
             f"The 95% bound, {s.mean_bound95_m:.0f} m on average, held for {s.coverage95:.1%} of updates.",
             f"Measured from the int8 model against the truth log, on {s.matched:,} of {s.updates:,} updates "
-            f"({self.matching.flights:,} flights).",
+            f"({self.matching.flights:,} flight{'s' * (self.matching.flights != 1)}).",
         ]
         return "\n".join(lines)
 
@@ -61,6 +62,8 @@ def evaluate(
     answers = replay.answer(updates)
     if doubt:
         replay.warn_once(doubt)
+    for warning in warnings_of(find_odd_truth(updates, matching, answers)):
+        replay.warn_once(warning)
     overlaps = bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
     if overlaps:
         replay.warn_once("This recording overlaps the model's training data in time, so the figures may flatter it.")

@@ -82,6 +82,10 @@ class FlightPaths:
         bow_m = share * (1 - share) * ((1 - share) * leaving_m - share * arriving_m)
         return self._alt_m[before] + share * rise_m + bow_m
 
+    def point_before(self, flight: Ints, time: Floats) -> NDArray[np.void]:
+        """Each flight's latest point at its time."""
+        return self.points[self._between(flight, time)[0]]
+
     def _climb_mps(self, rows: Ints) -> Floats:
         first, end = run_bounds(self._stretch)
         before, after = np.maximum(rows - 1, first[rows]), np.minimum(rows + 1, end[rows] - 1)

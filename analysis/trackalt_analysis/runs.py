@@ -11,6 +11,9 @@ from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats, Updates, track_id
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 
+# Nights that begin a day apart, give or take some hours, are different days.
+NEW_DAY_AFTER_S = 18 * 3600.0
+
 
 def track_numbers(updates: Updates) -> Ints:
     """Each update's track, numbered from 0 in order of appearance. A silence or an end starts a new one."""
@@ -20,6 +23,14 @@ def track_numbers(updates: Updates) -> Ints:
     track = np.empty(len(updates), np.int64)
     track[order] = run_numbers(ids[order] + ends, updates["time"][order], NEW_TRACK_AFTER_S)
     return in_order_of_appearance(track)
+
+
+def day_numbers(start: Floats) -> Ints:
+    """The day of each of these ascending times."""
+    firsts = [0]
+    while (later := int(np.searchsorted(start, start[firsts[-1]] + NEW_DAY_AFTER_S))) < len(start):
+        firsts.append(later)
+    return np.searchsorted(firsts, np.arange(len(start)), "right") - 1
 
 
 def in_order_of_appearance(labels: Ints) -> Ints:

@@ -36,8 +36,16 @@ SAMPLE_UPDATES = 256
 FLAT_PREFERENCE = 1.1
 
 
-def choose_stage(errors_m: dict[Stage, Floats], group: Ints, names: dict[Stage, str]) -> tuple[Stage, str]:
-    """The simplest stage that no other clearly beats, and why."""
+def _gains_without_any_flight(own_m: Floats, other_m: Floats, flight: Ints) -> bool:
+    """Whether the other stage is better by `LEAST_GAIN` on all the flights, and still is with any one left out."""
+    gains_m2 = np.bincount(np.unique(flight, return_inverse=True)[1], ((1 - LEAST_GAIN) * own_m) ** 2 - other_m**2)
+    return bool(gains_m2.sum() > gains_m2.max(initial=0) * (len(gains_m2) > 1))
+
+
+def choose_stage(
+    errors_m: dict[Stage, Floats], group: Ints, flight: Ints, names: dict[Stage, str]
+) -> tuple[Stage, str]:
+    """The simplest stage that no other clearly beats, and why. A group is a flight, or a stretch of one."""
     beaten = ""
     for stage, own_m in errors_m.items():
         confidence = REFINING_CONFIDENCE if stage == Stage.PHYSICS else CONFIDENCE
@@ -49,7 +57,7 @@ def choose_stage(errors_m: dict[Stage, Floats], group: Ints, names: dict[Stage, 
         clear = [
             other
             for other, (low_m, _) in gains.items()
-            if low_m > 0 and rms(errors_m[other]) < (1 - LEAST_GAIN) * rms(own_m)
+            if low_m > 0 and _gains_without_any_flight(own_m, errors_m[other], flight)
         ]
         if not clear:
             rest = ["nothing more complex clearly does better"] * bool(gains)
@@ -83,7 +91,7 @@ def _judge(
     stage, manifest.reason = (
         (forced, "set with --stages")
         if forced is not None
-        else choose_stage(candidates, run.split.group[held_out], names)
+        else choose_stage(candidates, run.split.group[held_out], run.split.flight[held_out], names)
     )
 
     widening = 1.0 if run.split.across_days else OTHER_DAY_WIDENING
@@ -99,6 +107,7 @@ def _judge(
         settings = [own | {"flat_bound_m": flat_m} for own in settings]
 
     scores = score(examples.updates, pooled(settings[1:]), np.where(held_out, examples.true_alt_m, np.nan))
+    manifest.held_out = run.split.flights_in(held_out, examples.updates["time"])
     manifest.tracker_rmse_m, manifest.int8_rmse_m = scores.tracker_rmse_m, scores.corrected_rmse_m
     manifest.float_rmse_m, manifest.mean_bound95_m = rms(errors_m(pooled(settings[1:], True))), scores.mean_bound95_m
     manifest.error_r2, manifest.window_r2 = scores.error_r2, scores.window_r2

@@ -11,6 +11,32 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 FORMAT_VERSION = 2
 
 
+def utc_span(first_time: float, last_time: float) -> str:
+    first, last = (f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in (first_time, last_time))
+    return f"{first} to {last} UTC"
+
+
+class Flights(msgspec.Struct):
+    """The flights that a figure was measured on."""
+
+    flights: int
+    matched: int  # updates
+    first_time: float
+    last_time: float
+
+    def __str__(self) -> str:
+        flights = f"{self.flights:,} flight{'s' * (self.flights != 1)}"
+        return f"{self.matched:,} matched updates of {flights}, {utc_span(self.first_time, self.last_time)}"
+
+
+class FoldScore(msgspec.Struct):
+    """Errors on one fold of the training flights, from a float model that was fitted without it."""
+
+    held_out: Flights
+    tracker_rmse_m: float
+    physics_rmse_m: float
+
+
 class StageScore(msgspec.Struct):
     """One candidate's error on the flights that chose between them, from the int8 files."""
 
@@ -46,6 +72,8 @@ class Training(msgspec.Struct):
     radars: list[RadarBias]
     columns: ColumnMap | None = None
     source: int | None = None  # the tracker, as 256·SAC + SIC
+    folds: list[FoldScore] = []
+    warnings: list[str] = []  # about truth that stands apart
 
     def feed(self, given: Feed = PLAIN_FEED) -> Feed:
         """The user's settings, completed with the mapping and the tracker that the model remembers."""
@@ -73,6 +101,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     stages: str
     reason: str
     datum: str
+    held_out: Flights | None = None  # all the folds together, each answered by the model that was fitted without it
     tracker_rmse_m: float | None = None
     float_rmse_m: float | None = None
     int8_rmse_m: float | None = None
@@ -85,18 +114,12 @@ class Manifest(msgspec.Struct, kw_only=True):
     def describe(self) -> str:
         """For people."""
         training = self.training
-        first, last = (
-            f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in (training.first_time, training.last_time)
-        )
         rows = [
             ("model", f"{self.model_id} (format {self.format_version})"),
             ("stages", f"{self.stages}: {self.reason}"),
             ("datum", self.datum),
             ("columns", ", ".join(["the five required", *training.fields])),
-            (
-                "trained on",
-                f"{training.matched:,} matched updates of {training.flights:,} flights, {first} to {last} UTC",
-            ),
+            ("trained on", str(Flights(training.flights, training.matched, training.first_time, training.last_time))),
             ("held out", training.held_out),
         ]
         if training.source is not None:
@@ -109,6 +132,9 @@ class Manifest(msgspec.Struct, kw_only=True):
                 f"tracker {self.tracker_rmse_m:.1f} m, float {self.float_rmse_m:.1f} m, int8 {self.int8_rmse_m:.1f} m"
             )
             rows += [("held-out RMSE", errors), ("mean bound", f"{self.mean_bound95_m:.1f} m")]
+        if self.held_out:
+            rows.append(("measured on", f"all folds of the training flights, each while held out: {self.held_out}"))
+        rows += [("warning", warning) for warning in training.warnings]
         rows += [
             (
                 f"radar {radar.radar_id}",

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import click
+import msgspec
 
 from trackalt import api
 from trackalt.cli.options import PATH, feed_options, json_option, refuse_to_overwrite, truth_datum_option, truth_option
@@ -29,6 +30,13 @@ log = logging.getLogger("trackalt")
     "--preset", type=click.Choice(["default", "plain"]), default="default", help="plain has no physics stage."
 )
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Fixes the result.")
+@click.option(
+    "--odd-truth",
+    type=click.Choice(["stop", "drop", "keep"]),
+    default="stop",
+    help="What to do with files or nights whose truth is grossly apart from the rest. A few odd flights are dropped.",
+)
+@json_option
 def train(
     tracks: tuple[Path, ...],
     truth: tuple[Path, ...],
@@ -39,10 +47,13 @@ def train(
     seed: int,
     feed: Feed,
     truth_datum: str | None,
+    odd_truth: str,
+    as_json: bool,
 ) -> None:
     """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
-    api.train(tracks, truth, run, radars, config, preset, seed, feed, truth_datum)
-    click.echo(f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt")
+    training = api.train(tracks, truth, run, radars, config, preset, seed, feed, truth_datum, odd_truth)
+    done = f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt"
+    click.echo(msgspec.json.encode(training) if as_json else done)
 
 
 @click.command()
@@ -54,10 +65,11 @@ def train(
     help="What makes the correction. By default, the simplest that held-out flights cannot fault.",
 )
 @click.option("--coral", is_flag=True, help="Also compile for a Coral. This needs edgetpu_compiler.")
-def convert(run: Path, model: Path, stages: str | None, coral: bool) -> None:
+@json_option
+def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bool) -> None:
     """Make an int8 model file from a training RUN."""
-    click.echo(api.convert(run, model, stages, coral).describe())
-    click.echo(f"Wrote {model}.")
+    manifest = api.convert(run, model, stages, coral)
+    click.echo(msgspec.json.encode(manifest) if as_json else f"{manifest.describe()}\nWrote {model}.")
 
 
 @click.command()
@@ -99,6 +111,7 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
 @feed_options
 @json_option
 @click.option("--report", type=PATH, metavar="FILE.html", help="Also write a report: one page that opens offline.")
+@click.option("--pairs", type=PATH, metavar="FILE.csv", help="Also write each matched update beside its truth.")
 def evaluate(
     model: Path,
     tracks: tuple[Path, ...],
@@ -107,21 +120,29 @@ def evaluate(
     truth_datum: str | None,
     as_json: bool,
     report: Path | None,
+    pairs: Path | None,
 ) -> None:
     """Score MODEL on TRACKS against a truth log."""
-    if report:
-        from trackalt_analysis.report import write_report
-        from trackalt_analysis.sources import files_of
-        from trackalt_bridge.atomic import require_writable
+    from trackalt_analysis.pairs_file import write_pairs
+    from trackalt_analysis.sources import files_of
+    from trackalt_bridge.atomic import require_writable
 
+    if report and pairs and report.resolve() == pairs.resolve():
+        raise InputError(f"{pairs} is named for both the report and the pairs. Give two files.")
+    for output in filter(None, [report, pairs]):
         columns = click.get_current_context().params["columns"]
         recordings = (path for path, _ in files_of([*tracks, *truth]))
-        refuse_to_overwrite(report, model, *recordings, *filter(None, [columns]))
-        require_writable(report)
+        refuse_to_overwrite(output, model, *recordings, *filter(None, [columns]))
+        require_writable(output)
     evaluation = api.evaluate(model, tracks, truth, feed, truth_datum)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
     click.echo(json.dumps(figures) if as_json else evaluation.table())
+    if pairs:
+        write_pairs(evaluation, pairs)
+        log.info("Wrote %s.", pairs)
     if report:
+        from trackalt_analysis.report import write_report
+
         write_report(evaluation, report)
         log.info("Wrote %s.", report)
 

@@ -1,13 +1,12 @@
 """Fit one float model: the physics stage, and then both networks on what the engine makes of the flights."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.runs import Ints, Mask
 from trackalt_analysis.scores import rms, window_mean
 from trackalt_bridge.records import Floats
 from trackalt_edge.estimator import Estimator
@@ -21,8 +20,6 @@ from trackalt_train.run_folder import Fit
 from trackalt_train.sequences import Float32s, scaled_inputs, set_inputs
 from trackalt_train.site_fit import fit_site
 from trackalt_train.svm import Svm, fit_svm
-
-log = logging.getLogger("trackalt")
 
 # Flights are repeated until there are about this many updates; a long recording needs no repeats.
 ENOUGH_UPDATES = 1_200_000
@@ -93,6 +90,7 @@ class ModelFitter:
     """What the fits of all folds share."""
 
     examples: Examples
+    flight: Ints
     sites: NDArray[np.void]
     fields: list[str]
     config: Config
@@ -104,24 +102,20 @@ class ModelFitter:
         config, random = self.config, np.random.default_rng(self.seed)
         real = self.examples if held_out is None else self.examples.labelled_only_in(~held_out)
         effort = 1.0 if held_out is None else FOLD_EFFORT
-        model = fit_site(real, self.sites, self.fields, config, random, effort)
+        model = fit_site(real, self.flight, self.sites, self.fields, config, random, effort)
         material = _Material.of(model, _sets(model, real, config, random))
         estimates = material.estimates
         taught = (material.emphasis["weight"] > 0) & (estimates["window_sigma_m"] > 0)
         set_inputs(model, config, material.features[np.flatnonzero(taught)[:: -(-int(taught.sum()) // 100_000)]])
         inputs, unit_m = scaled_inputs(model.step_inputs, material.features), rms(estimates["sigma_m"][taught])
 
-        check, real_rows = None, slice(len(real))
+        check, real_rows, before_m = None, slice(len(real)), self.examples.correction_m
+        after_m = (before_m - estimates["correction_m"][real_rows])[real.labelled if held_out is None else held_out]
         if held_out is not None:
-            before_m = self.examples.correction_m
             emphasis = FlightSet(self.examples.labelled_only_in(held_out)).emphasis(model.site["uses_plots"][0])
             check = Lesson.of(inputs[real_rows], estimates[real_rows], before_m, emphasis, unit_m)
-            after_m = before_m - estimates["correction_m"][real_rows]
-            log.info(
-                "  Its RMSE: tracker %.1f m, physics stage %.1f m.", rms(before_m[held_out]), rms(after_m[held_out])
-            )
         lesson = Lesson.of(inputs, estimates, material.wanted_m, material.emphasis, unit_m)
         weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random, effort, stop_after)
 
         taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
-        return Fit(model, weights, _fit_window_error(model, material, taught, config, random), curves)
+        return Fit(model, weights, _fit_window_error(model, material, taught, config, random), curves, rms(after_m))

@@ -32,6 +32,7 @@ class Fit:
     cnn_lstm: list[Float32s]
     svm: Svm
     curves: Curves
+    physics_rmse_m: float  # on the flights that it was fitted without, or else on its own
 
 
 @dataclass

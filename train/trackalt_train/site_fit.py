@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 
 from trackalt_analysis.flight_paths import earth_centred_m
+from trackalt_analysis.legs import mad_sigma
+from trackalt_analysis.runs import Ints
 from trackalt_analysis.scores import rms
 from trackalt_bridge.jit import uncompiled
 from trackalt_bridge.records import Floats, Status
@@ -35,6 +37,9 @@ SLOW_SHARE = 0.1
 CLIMB_WIDENING = 0.15
 # A check that this share of training fails is how the feed is, and no passing fault.
 USUAL_FAILING_SHARE = 0.3
+# A flight is left out of the constant if its mean error is this far from the median flight's, in metres and in sigmas,
+# and it has this share of the updates, without which it could not move the constant.
+ODD_FLIGHT_M, ODD_FLIGHT_SIGMAS, WEIGHTY_SHARE = 20.0, 3.5, 0.05
 CHECKS_BY_REASON = {
     Reason.SPEED_UNIT: [Check.SPEED],
     Reason.CLIMB_UNIT: [Check.CLIMB],
@@ -42,6 +47,14 @@ CHECKS_BY_REASON = {
     Reason.HEIGHT_UNIT: [Check.CLIMB, Check.PLOT_HEIGHT],  # no training track is above training's own span
     Reason.DEAD_PLOTS: [Check.DEAD_PLOTS],
 }
+
+
+def usual_correction_m(correction_m: Floats, flight: Ints) -> float:
+    """The mean, which one long flight in another datum cannot pull away."""
+    _, member, sizes = np.unique(flight, return_inverse=True, return_counts=True)
+    means_m = np.bincount(member, correction_m) / sizes
+    far = np.abs(means_m - np.median(means_m)) > max(ODD_FLIGHT_M, ODD_FLIGHT_SIGMAS * float(mad_sigma(means_m)))
+    return float(correction_m[~(far & (sizes > WEIGHTY_SHARE * len(flight)))[member]].mean())
 
 
 def _span(values: Floats, least_margin: float) -> tuple[float, float]:
@@ -122,6 +135,7 @@ def _fit_usual_shifts(model: SiteModel, examples: Examples) -> None:
 
 def fit_site(
     examples: Examples,
+    flight: Ints,
     sites: NDArray[np.void],
     fields: list[str],
     config: Config,
@@ -143,7 +157,10 @@ def fit_site(
     site["uses_physics"], site["stage"], site["validated"] = config.physics, Stage.NETWORK, True
     site["bound_scale"] = site["fallback_bound_scale"] = site["range_scale_m"] = 1.0
     site["climb_widening"] = CLIMB_WIDENING
-    site["constant_m"], site["tracker_rmse_m"] = correction_m.mean(), max(rms(correction_m), 0.1)
+    site["constant_m"], site["tracker_rmse_m"] = (
+        usual_correction_m(correction_m, flight[examples.labelled]),
+        max(rms(correction_m), 0.1),
+    )
     sample = examples.updates[examples.labelled][:: -(-len(correction_m) // 10_000)]
     site["range_scale_m"] = np.median(
         [sights(model, index, sample, sample["alt_m"])["range_m"] for index in range(len(sites))]

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackalt_analysis.runs import Ints, Mask, in_order_of_appearance
+from trackalt_analysis.runs import Ints, Mask, day_numbers, in_order_of_appearance
 from trackalt_bridge.records import Floats
+from trackalt_edge.manifest import Flights
 
 # From this many flights on, a fold is whole days or hours, so that it does not share its weather with the others.
 FLIGHTS_FOR_BLOCKS = 40
 BLOCKS = 3
-# Nights that begin a day apart, give or take some hours, are different days.
-NEW_DAY_AFTER_S = 18 * 3600.0
 # A day with more than this share of the flights cannot be held out: too little would be left to learn from.
 LARGEST_FOLD_SHARE = 0.7
 # With fewer flights, they are dealt out to this many folds.
@@ -27,17 +26,13 @@ class Split:
     """The model that ships learns from every flight. Each fold is answered by a model that learnt from the others."""
 
     folds: list[Mask]
+    flight: Ints  # -1 with no truth
     group: Ints  # the unit that is resampled: a flight, or a stretch of one; -1 with no truth
     across_days: bool  # whether no fold shares a day with another
     method: str
 
-
-def _days(start: Floats) -> Ints:
-    """The day of each of these ascending times."""
-    firsts = [0]
-    while (later := int(np.searchsorted(start, start[firsts[-1]] + NEW_DAY_AFTER_S))) < len(start):
-        firsts.append(later)
-    return np.searchsorted(firsts, np.arange(len(start)), "right") - 1
+    def flights_in(self, rows: Mask, time: Floats) -> Flights:
+        return Flights(len(np.unique(self.flight[rows])), int(rows.sum()), float(time[rows][0]), float(time[rows][-1]))
 
 
 def _blocks(unit: Ints) -> Ints:
@@ -49,7 +44,7 @@ def _blocks(unit: Ints) -> Ints:
 
 def _in_blocks(flight: Ints, start: Floats) -> Split:
     order, block = np.argsort(start, kind="stable"), np.zeros(len(start), np.int64)
-    day = _days(start[order])
+    day = day_numbers(start[order])
     block[order] = _blocks(day)
     across_days = bool(np.bincount(block).max() <= LARGEST_FOLD_SHARE * len(start))
     if not across_days:
@@ -57,7 +52,7 @@ def _in_blocks(flight: Ints, start: Floats) -> Split:
     folds = [(flight >= 0) & (block[flight] == number) for number in range(block.max() + 1)]
     parts = f"whole days (of {day[-1] + 1})" if across_days else "hours"
     method = f"all {len(start):,} flights in turn, by {parts} ({len(folds)}-fold cross-validation)"
-    return Split(folds, flight, across_days, method)
+    return Split(folds, flight, flight, across_days, method)
 
 
 def split_flights(flight: Ints, time: Floats) -> Split:
@@ -81,9 +76,9 @@ def split_flights(flight: Ints, time: Floats) -> Split:
             f"with truth ({len(large)} such part{'s' * (len(large) != 1)} so far), and {FLIGHTS_FOR_BLOCKS} flights "
             "for a good model"
         )
-        return Split([], group, False, method)
+        return Split([], flight, group, False, method)
     count = min(FOLDS, len(large))
     turn = np.searchsorted(large, group) % count
     parts = "flights and ten-minute stretches" if stretch.any() else "flights"
     method = f"each of {group.max() + 1} {parts} in turn ({count}-fold cross-validation)"
-    return Split([matched & (turn == number) for number in range(count)], group, False, method)
+    return Split([matched & (turn == number) for number in range(count)], flight, group, False, method)

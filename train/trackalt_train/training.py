@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.matching import Matching
+from trackalt_analysis.scores import rms
 from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
 from trackalt_edge.column_checks import Check
-from trackalt_edge.manifest import Training
+from trackalt_edge.manifest import FoldScore, Training
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.model_fit import ModelFitter
@@ -57,12 +58,13 @@ def train(
 ) -> Run:
     """Fit a model to matched updates in time order. The seed fixes the result."""
     keras.utils.set_random_seed(seed)
+    real = ~updates["made_up"]
+    updates = updates[real]
     fields = _fields_to_use(updates, len(given_sites), config)
-    updates = updates.copy()
     for name in set(OPTIONAL_COLUMNS) - set(fields):
         updates[name] = math.nan
-    examples = Examples(updates, matching.true_alt_m)
-    split = split_flights(np.where(examples.labelled, matching.flight, -1), updates["time"])
+    examples = Examples(updates, matching.true_alt_m[real])
+    split = split_flights(np.where(examples.labelled, matching.flight[real], -1), updates["time"])
     log.info("Holding out %s.", split.method)
     sites = radar_sites(given_sites, examples)
     for site in sites[len(given_sites) :]:
@@ -74,11 +76,16 @@ def train(
             site["lon_deg"],
         )
 
-    fitter = ModelFitter(examples, sites, fields, config, seed, functools.cache(lambda n: NetworkTrainer(n, config)))
-    fold_fits = []
+    trainer_for = functools.cache(lambda inputs: NetworkTrainer(inputs, config))
+    fitter = ModelFitter(examples, split.flight, sites, fields, config, seed, trainer_for)
+    fold_fits, fold_scores = [], []
     for number, rows in enumerate(split.folds, 1):
-        log.info("Fitting without fold %d of %d.", number, len(split.folds))
+        held_out = split.flights_in(rows, updates["time"])
+        log.info("Fitting without fold %d of %d: %s.", number, len(split.folds), held_out)
         fold_fits.append(fitter.fit(held_out=rows))
+        errors_m = rms(examples.correction_m[rows]), fold_fits[-1].physics_rmse_m
+        log.info("  RMSE on that fold alone: tracker %.1f m, physics stage %.1f m.", *errors_m)
+        fold_scores.append(FoldScore(held_out, *errors_m))
     log.info("Fitting the model to all %s updates.", f"{np.count_nonzero(examples.labelled):,}")
     fit = fitter.fit(stop_after=max((each.curves.stopped_after for each in fold_fits), default=None))
 
@@ -100,10 +107,13 @@ def train(
         held_out=split.method,
         seed=seed,
         radars=radar_biases(fit.site_model, sites, len(given_sites), examples),
+        folds=fold_scores,
     )
     kept = np.zeros(len(updates), bool)
     for rows in split.folds or [examples.labelled]:
         first, last = np.flatnonzero(rows)[:JUDGED_UPDATES][[0, -1]]
         kept[first : last + 1] = True
-    judged = Split([rows[kept] for rows in split.folds], split.group[kept], split.across_days, split.method)
+    judged = Split(
+        [rows[kept] for rows in split.folds], split.flight[kept], split.group[kept], split.across_days, split.method
+    )
     return Run(config, training, fit, judged, fold_fits, examples[kept])
