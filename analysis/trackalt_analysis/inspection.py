@@ -10,8 +10,8 @@ import numpy as np
 
 from trackalt_analysis import recordings
 from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.source import Source
-from trackalt_analysis.sources import TITLES, files_of, identify
+from trackalt_analysis.source import TITLES, Source
+from trackalt_analysis.sources import files_of, identify
 from trackalt_analysis.tally import NothingUsable, Tally
 from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind

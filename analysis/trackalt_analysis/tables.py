@@ -45,24 +45,32 @@ class Table:
     """A table that can be read once. `titles` are its columns as written, and `names` their plain names."""
 
     def __init__(
-        self, path: Path, text: TextIO, numeric: Collection[str], textual: Collection[str], layout: Layout | None
+        self,
+        path: Path,
+        text: TextIO,
+        numeric: Collection[str],
+        textual: Collection[str],
+        layout: Layout | None,
+        place: str = "line",
     ) -> None:
-        self.path = path
+        self.path, self._place = path, place
         self._text = text
         head, known = self._read_head(), {*numeric, *textual}
 
         def likeness(candidate: tuple[int, str]) -> tuple[int, int]:
             names = split_names(head[candidate[0]], candidate[1])
             matches = len(set(names).intersection(known))
-            return matches, 0 if matches > 1 else len(names)
+            # One match may be a title's word. A vendor's header is then the line with the most different words.
+            return (matches, 0) if matches > 1 else (0, len({name for name in names if name[:1].isalpha()}) + matches)
 
         at, self._delimiter = max(((at, mark) for at in range(len(head)) for mark in DELIMITERS), key=likeness)
         self._header = head[at]
-        headless = not likeness((at, self._delimiter))[0]
+        headless = known.isdisjoint(split_names(self._header, self._delimiter))
         if layout and headless and any(len(split_cells(line, layout.delimiter)) == len(layout.names) for line in head):
             at, self._delimiter, self._header = -1, layout.delimiter, layout.delimiter.join(layout.names) + "\n"
         self._first_line = at + 2
         self._head = head[at + 1 :]
+        self.has_rows = any(line.strip(f" \n{DELIMITERS}") for line in self._head)
         self.titles = split_cells(self._header, self._delimiter)
         self.names = split_names(self._header, self._delimiter)
         self._decimal_comma = any(
@@ -75,7 +83,7 @@ class Table:
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         """Those of the named columns that exist. Blank rows are dropped, and broken ones counted as skipped.
 
-        In a file `typed` by hand, a last row with no line break is taken as whole.
+        In a file `typed` by hand, a last row with no line break is taken as whole, and a broken one is an error.
         """
         types = {name: pa.string() if name in texts else pa.float64() for name in (*numbers, *texts)}
         types = {name: kind for name, kind in types.items() if name in self.names}
@@ -84,7 +92,7 @@ class Table:
         while block:
             if not block.endswith("\n"):
                 block = self._ended(block, before, types, tally, typed)
-            rows, line_count = self._parse(block, line, types, tally)
+            rows, line_count = self._parse(block, line, types, tally, typed)
             if len(rows):
                 empty = False
                 yield rows
@@ -125,12 +133,14 @@ class Table:
                     tally.skipped[CUT_SHORT] += 1
                     return whole + line_break + "\n"
                 log.warning('%s has no final line break: check that "%s" is the whole last row', self.path, last)
-        elif 1 < len(cells) < len(self.names) and any(cells):
+        elif 1 < len(cells) < len(self.names) and any(cells) and not typed:
             tally.skipped[CUT_SHORT] += 1
             return whole + line_break + "\n"
         return block + "\n"
 
-    def _parse(self, block: str, first_line: int, types: dict[str, pa.DataType], tally: Tally) -> tuple[Rows, int]:
+    def _parse(
+        self, block: str, first_line: int, types: dict[str, pa.DataType], tally: Tally, typed: bool
+    ) -> tuple[Rows, int]:
         """A block's rows, and how many lines it has."""
         data = block.encode()
         line_count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
@@ -140,7 +150,7 @@ class Table:
             cells = self._read_csv(data, types, None)
         except pa.ArrowInvalid:
             # As text, then, and without the headers that joining files leaves between the rows.
-            text = ("\n" + block).replace("\n" + self._header, "\n\n").replace("\n\ufeff" + self._header, "\n\n")[1:]
+            text = _without_header(block, self._header)
             cells = self._read_csv(text.encode(), dict.fromkeys(types, pa.string()), broken)
         if len(cells) + len(broken) != line_count:
             line = first_line + next((at for at, text in enumerate(block.split("\n")) if text.count('"') % 2), 0)
@@ -148,8 +158,10 @@ class Table:
         if broken:
             lines = np.delete(lines, [row.number - 1 for row in broken])
             # Spaces, bare separators and comments are not records.
-            if count := sum(row.text.strip(" " + DELIMITERS)[:1] not in "#" for row in broken):
-                tally.skipped[WRONG_WIDTH] += count
+            if faulty := [row.number for row in broken if row.text.strip(" " + DELIMITERS)[:1] not in "#"]:
+                if typed:
+                    raise InputError(f"{self.path}, line {first_line + faulty[0] - 1}: {WRONG_WIDTH}. Correct the row.")
+                tally.skipped[WRONG_WIDTH] += len(faulty)
         blank = np.ones(len(cells), bool)
         for column in cells.columns:
             empty = column.is_null() if column.type == pa.float64() else pc.equal(pc.utf8_trim_whitespace(column), "")
@@ -158,7 +170,7 @@ class Table:
                 break
         else:
             cells, lines = cells.filter(~blank), lines[~blank]
-        return Rows(self.path, cells, lines, self._decimal_comma), line_count
+        return Rows(self.path, cells, lines, self._decimal_comma, self._place), line_count
 
     def _read_csv(self, data: bytes, types: dict[str, pa.DataType], broken: list | None) -> pa.Table:
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -184,6 +196,11 @@ class Table:
                 decimal_point="," if self._decimal_comma else ".",
             ),
         )
+
+
+def _without_header(block: str, header: str) -> str:
+    """With an empty line for each repeat of the header, whatever marks that cannot be seen stand before it."""
+    return re.sub(rf"(?m)^[^\w\n]?{re.escape(header)}", "\n", block) if header in block else block
 
 
 def _looks_whole(cell: str, above: list[str]) -> bool:

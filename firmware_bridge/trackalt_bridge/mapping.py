@@ -7,8 +7,19 @@ from typing import Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.column_map import OURS, REQUIRED, Column, Kind, units_of, utc_offset_s
+from trackalt_bridge.column_map import (
+    OURS,
+    POLAR_POSITION,
+    POSITION,
+    REQUIRED,
+    SENSOR_VELOCITY,
+    Column,
+    Kind,
+    units_of,
+    utc_offset_s,
+)
 from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, encoded_track_id, radar_id
+from trackalt_bridge.polar import Pose, SensorFrame
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
 from trackalt_bridge.spellings import Clock, plain_name
 from trackalt_bridge.units import DAY_S
@@ -18,7 +29,7 @@ Records = NDArray[np.void]
 Faults = list[tuple[str, NDArray[np.bool_]]]
 
 
-_UNIT_WORDS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels"}
+_UNIT_WORDS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels", "fix": "the fix"}
 
 
 class Cells(Protocol):
@@ -41,16 +52,22 @@ class Mapping:
 
     def __init__(self, kind: Kind, mapped: dict[str, Column] | None = None) -> None:
         self.kind, self.mapped = kind, mapped or {}
-        self._sources = {name: Column(name) for name in OURS[kind]} | self.mapped
+        computed = POSITION if "range_m" in self.mapped else ()
+        self._sources = {name: Column("" if name in computed else name) for name in OURS[kind]} | self.mapped
         self._names = {name: plain_name(source.column) for name, source in self._sources.items()}
         dates = [plain_name(source.date) for source in self.mapped.values() if source.date]
         self.numeric = [column for name, column in self._names.items() if column and not name.endswith("_id")]
         self.textual = [column for name, column in self._names.items() if column and name.endswith("_id")] + dates
         wanted = (self._names[name] for name in (*REQUIRED[kind], *self.mapped))
         self.needed = list(dict.fromkeys(name for name in (*wanted, *dates) if name))
+        self._fixed_frame: SensorFrame | None = None  # of a sensor that stands still, worked out once
 
     def missing(self, names: Collection[str]) -> list[str]:
         return [name for name in self.needed if name not in names]
+
+    def fits(self, names: Collection[str]) -> bool:
+        """Whether a table with these columns is the vendor's, and has all that is needed."""
+        return self.is_for(names) and not self.missing(names)
 
     def is_for(self, names: Collection[str]) -> bool:
         """Whether a table with these columns is the vendor's, and not one in our own."""
@@ -63,6 +80,8 @@ class Mapping:
         updates = self.filled(UPDATE, cells)
         ids, indices = self.labels("track_id", cells, encoded_track_id)
         track_ids(updates)[:] = np.array(ids, f"S{TRACK_ID_BYTES}")[indices]
+        if "range_m" in self.mapped:
+            self._place(updates, cells)
         if "speed_mps" in self.mapped:
             speed_mps, heading_rad = self._numbers("speed_mps", cells), np.radians(self._numbers("heading_deg", cells))
             if "climb_deg" in self.mapped:
@@ -73,6 +92,12 @@ class Mapping:
             updates["v_east_mps"] = speed_mps * np.sin(heading_rad)
             updates["v_north_mps"] = speed_mps * np.cos(heading_rad)
         return updates
+
+    def has_fix(self, cells: Cells) -> NDArray[np.bool_]:
+        """Which rows of a truth log count, by its `fix` column. With no such column, all do."""
+        if (fix := self.mapped.get("fix")) and fix.at_least is not None:
+            return self._numbers("fix", cells) >= fix.at_least
+        return np.ones(len(cells), bool)
 
     def filled(self, dtype: np.dtype, cells: Cells) -> Records:
         """Records with every float field set, in our units."""
@@ -93,6 +118,24 @@ class Mapping:
         if (value := self._sources[name].value) is not None:
             return [read(str(value))], np.zeros(len(cells), np.int32)
         return cells.labels(self._names[name], read)
+
+    def _place(self, updates: Updates, cells: Cells) -> None:
+        """Set the positions, and velocities along the sensor's axes, from what the sensor measured."""
+        frame = self._fixed_frame or self._frame(cells)
+        position = frame.position(*(self._numbers(name, cells) for name in POLAR_POSITION))
+        updates["lat_deg"], updates["lon_deg"], updates["alt_m"] = position
+        if "v_forward_mps" in self.mapped:
+            forward, right, above = (self._numbers(name, cells) for name in SENSOR_VELOCITY)
+            velocity = frame.east_north_up(forward, right, above, *position[:2])
+            updates["v_east_mps"], updates["v_north_mps"], updates["v_up_mps"] = velocity
+
+    def _frame(self, cells: Cells) -> SensorFrame:
+        names = [f"sensor_{part}" for part in Pose._fields]
+        pose = [self._numbers(name, cells) if name in self.mapped else np.zeros(len(cells)) for name in names]
+        if not len(cells) or any(self._names.get(name) for name in names):
+            return SensorFrame(Pose(*pose))
+        self._fixed_frame = SensorFrame(Pose(*(part[:1] for part in pose)))
+        return self._fixed_frame
 
     def _numbers(self, name: str, cells: Cells) -> Floats:
         source = self._sources[name]

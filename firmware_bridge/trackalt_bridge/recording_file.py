@@ -4,10 +4,12 @@ Importing this loads no compiled code, so that a file can be recognised, or a fe
 `recording_replay.RecordedUpdates` turns a recording into updates.
 """
 
+import json
 import re
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
@@ -23,7 +25,7 @@ _MARK = b"\xa5\x5a"
 _ENTRY = struct.Struct("<2sBId")
 _CRC = struct.Struct("<I")
 _READ_BYTES = 2**20
-_JSONL_UPDATE = re.compile(rb'^(\xef\xbb\xbf)?[ \t]*\{(?=.*"track_id"\s*:)(?=.*"lat_deg"\s*:)', re.MULTILINE)
+_JSONL_KEYS = {"time", "track_id", "lat_deg", "lon_deg"}
 # Frames are recognised by their checksums, of which this many are tried.
 _FRAMES_TRIED = 32
 
@@ -53,7 +55,7 @@ def sniff_wire_format(head: bytes) -> str | None:
     if is_recording(head):
         return None
     if b"\0" not in head:
-        return "jsonl" if _JSONL_UPDATE.search(head) else None
+        return "jsonl" if jsonl_keys(head) else None
     # After its COBS code, a frame starts with its kind: only then is it worth loading the compiled checksum.
     frames = [frame for frame in head.split(b"\0", _FRAMES_TRIED)[:-1] if len(frame) > 5 and frame[1] == 0x11]
     if not frames:
@@ -61,6 +63,19 @@ def sniff_wire_format(head: bytes) -> str | None:
     from trackalt_bridge.framing import body_of
 
     return "frames" if any(map(body_of, frames)) else None
+
+
+def jsonl_keys(head: bytes) -> list[str]:
+    """The keys of the first whole line that is an update in our `jsonl`. The items of a JSON array are not."""
+    text = head.decode("utf-8-sig", "replace")
+    for line in text.splitlines():
+        if re.search(r"^\s*\[\s*\{|\[\s*$", line):
+            break
+        if line.lstrip().startswith("{") and '"track_id"' in line:
+            with suppress(ValueError, RecursionError):
+                if (keys := json.loads(line).keys()) >= _JSONL_KEYS:
+                    return list(keys)
+    return []
 
 
 def file_header(format_name: str) -> bytes:
