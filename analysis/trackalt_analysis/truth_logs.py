@@ -45,7 +45,7 @@ _EXPLANATIONS = {
     NoTruth.FIX_2D: _NEEDS_A_FIX,
     NoTruth.NO_FIX: _NEEDS_A_FIX,
     BEFORE_FIRST_FIX: _NEEDS_A_FIX,
-    NoTruth.DAMAGED: "it is cut short or damaged. Copy it again",
+    NoTruth.DAMAGED: "it is cut short, damaged, or has been edited out of its format. Copy the original again",
 }
 
 

@@ -49,7 +49,8 @@ def ulog_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
     ulog = _load(path, tally)
     topics = sorted(ulog.data_list, key=lambda topic: (_TOPICS.index(topic.name), topic.multi_id))
     if not topics:
-        tally.refusal = "no GNSS position was logged in it, or it is cut short before the first. Give another flight"
+        if not ulog.file_corruption:
+            tally.refusal = "it has no GNSS position, or is cut short before the first. Give a flight with GNSS"
         return
     columns = max((_columns(topic.data) for topic in topics), key=lambda each: np.isin(each["fix"], _FIXES_3D).sum())
     fix = columns.pop("fix")
