@@ -6,7 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trackalt_bridge.errors import InputError
@@ -21,7 +21,7 @@ _COMPOUND_MAGIC = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 # In a zip, the first member's name starts here.
 _ZIP_NAME_AT = 30
 _MANIFEST = "manifest.json"
-_WORKBOOK_PARTS = re.compile(rb"xl/(workbook|worksheets/)|opendocument\.spreadsheet")
+_OPEN_SPREADSHEET = b"application/vnd.oasis.opendocument.spreadsheet"
 
 _UNPACK = "Unpack it, and give the files or their folder"
 _EXPORT = "Export the data as CSV"
@@ -91,9 +91,11 @@ def is_workbook(path: Path) -> bool:
     start = _start(path)
     if not start.startswith(_ZIP_MAGIC):
         return start.startswith(_COMPOUND_MAGIC)
-    if (members := _members(path)) and "mimetype" not in members:
-        return any(_WORKBOOK_PARTS.match(name.encode(errors="replace")) for name in members)
-    return bool(_WORKBOOK_PARTS.search(start))
+    if "mimetype" not in (members := _members(path)):
+        return any(name.startswith("xl/workbook.") for name in members)
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError), zipfile.ZipFile(path) as archive:
+        return archive.open("mimetype").read(len(_OPEN_SPREADSHEET)) == _OPEN_SPREADSHEET
+    return False
 
 
 def refuse_foreign(path: Path, first_bytes: bytes) -> None:

@@ -25,8 +25,10 @@ from trackalt_bridge.spellings import plain_name
 BLOCK_CHARS = 1 << 20
 # One object is parsed whole, which can take 25 times its size.
 MAX_OBJECT_CHARS = 1 << 24
-BATCH_ROWS = 1 << 14
+BATCH_ROWS = 1 << 15
 MAX_COLUMNS = 2_000
+# The values around a list of rows are copied into each.
+MAX_SHARED_KEYS = 200
 # A file with this many values in a row that are no records is something else.
 MAX_FAULTS_IN_A_ROW = 1_000
 CUT_SHORT = "last record is cut short"
@@ -63,36 +65,33 @@ class JsonTable:
 
     def __init__(self, path: Path, text: TextIO, fits: Callable[[list[str]], bool]) -> None:
         self.path, self._faults = path, Tally()
-        blocks = _Scanner(path, text, self._faults).blocks()
-        head = next(blocks, [])
-        records: Iterator[Record] = chain(head, chain.from_iterable(blocks))
+        batches = _Scanner(path, text, self._faults).blocks()
+        head = next(batches, [])
         self._name_columns(head)
         while not fits(self.names) and (keys := _inner_rows(head, len(self.names))):
-            head, records = list(islice(self._spread(head, keys), BATCH_ROWS)), self._spread(records, keys)
+            batches = self._inner_batches(chain([head], batches), keys)
+            head = next(batches, [])
             self._name_columns(head)
         if not self.names:
             found = "is cut short or damaged" if self._faults.skipped.keys() - {DAMAGED} else "has no records"
             raise InputError(f'{path} is JSON, but {found}. Give objects such as {{"time": …}}, one for each row.')
-        self._records = records
+        self._batches = chain([head], batches)
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         first, wanted = 1, {*numbers, *texts}
-        # Small steps keep the memory bounded where records are large.
-        while parts := [part for _ in range(BATCH_ROWS >> 10) if (part := self._part(wanted))]:
-            count = sum(length for length, _ in parts)
-            names = wanted.intersection(chain(self.names, *(columns for _, columns in parts)))
-            cells = {}
-            for name in names:
-                values = list(chain.from_iterable(columns.get(name) or [None] * length for length, columns in parts))
-                cells[name] = _cells(values, name not in texts)
-            yield Rows(self.path, pa.table(cells), np.arange(first, first + count), place="record")
-            first += count
+        for records in self._batches:
+            columns: dict[str, list[Any]] = {name: [None] * len(records) for name in wanted.intersection(self.names)}
+            columns |= {plain_name(title): values for title, values in _columns(records, wanted)}
+            cells = pa.table({name: _cells(values, name not in texts) for name, values in columns.items()})
+            yield Rows(self.path, cells, np.arange(first, first + len(records)), place="record")
+            first += len(records)
         tally.skipped += self._faults.skipped
 
-    def _part(self, wanted: Collection[str]) -> tuple[int, dict[str, list[Any]]] | None:
-        records = list(islice(self._records, 1 << 10))
-        columns = {plain_name(title): values for title, values in _columns(records, wanted)}
-        return (len(records), columns) if records else None
+    def _inner_batches(self, batches: Iterable[list[Record]], keys: tuple[str, ...]) -> Iterator[list[Record]]:
+        for records in batches:
+            inner = self._spread(records, keys)
+            while batch := list(islice(inner, BATCH_ROWS)):
+                yield batch
 
     def _name_columns(self, head: list[Record]) -> None:
         self.titles = [title for title, _ in islice(_columns(head, None), MAX_COLUMNS)]
@@ -106,8 +105,8 @@ class JsonTable:
             for key in keys:
                 if isinstance(inner, dict):
                     around, inner = around | {name: each for name, each in inner.items() if name != key}, inner.get(key)
-            if len(around) > MAX_COLUMNS:
-                raise InputError(f"{self.path} has an object with over {MAX_COLUMNS:,} keys. Give one for each row.")
+            if len(around) > MAX_SHARED_KEYS:
+                raise InputError(f"{self.path} has over {MAX_SHARED_KEYS} keys around its rows. Take them out.")
             for item in inner if isinstance(inner, list) else [inner] if inner is not None else []:
                 if isinstance(item, dict):
                     yield around | item
@@ -120,8 +119,8 @@ class _Scanner:
 
     def __init__(self, path: Path, text: TextIO, faults: Tally) -> None:
         self._path, self._file, self._faults = path, text, faults
-        self._text = text.read(BLOCK_CHARS)
-        self._in_array = self._text.lstrip().startswith("[")
+        self._text = ""
+        self._in_array: bool | None = None
         self._count = self._faults_in_a_row = 0
 
     def blocks(self) -> Iterator[list[Record]]:
@@ -129,6 +128,8 @@ class _Scanner:
         while more:
             piece = self._file.read(max(BLOCK_CHARS, len(self._text)))
             self._text, more = self._text + piece, bool(piece)
+            if self._in_array is None and self._text.strip():
+                self._in_array = self._text.lstrip().startswith("[")
             if records := list(self._objects(more)):
                 yield records
             if len(self._text) > MAX_OBJECT_CHARS:

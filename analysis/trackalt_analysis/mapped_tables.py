@@ -25,6 +25,7 @@ from trackalt_bridge.feed import Feed
 from trackalt_bridge.mapping import Mapping, Records
 from trackalt_bridge.records import Updates, track_ids
 from trackalt_bridge.spellings import plain_name
+from trackalt_bridge.truth_points import NoTruth
 
 if TYPE_CHECKING:
     from trackalt_analysis.parquet import ParquetTable
@@ -33,7 +34,6 @@ log = logging.getLogger("trackalt")
 
 AnyTable: TypeAlias = "Table | ParquetTable | json_tables.JsonTable | Workbook"
 
-NO_FIX = "no fix"
 # A guess goes by this many rows of the first block, and a message lists this many columns.
 SAMPLE_ROWS, MOST_TITLES_SHOWN, MOST_TITLES_TRIED = 300, 100, 500
 
@@ -122,7 +122,7 @@ def logged(table: AnyTable, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
         points = mapping.filled(LOGGED, rows)
         ids, points["aircraft"] = mapping.labels("aircraft_id", rows, str)
         if not (has_fix := mapping.has_fix(rows)).all():
-            tally.skipped[NO_FIX] += int(np.count_nonzero(~has_fix))
+            tally.skipped[NoTruth.NO_FIX.value] += int(np.count_nonzero(~has_fix))
             points = points[has_fix]
         refuse_spoilt_times(table.path, points, points["aircraft"])
         if len(points):

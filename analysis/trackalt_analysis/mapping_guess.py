@@ -272,10 +272,10 @@ class _Table:
     def _length(self, name: str, likely_m: tuple[float, float]) -> _Line:
         for column in self._hinted(name):
             stated = unit_in(column.title, name) or "fl" * ("flight level" in column.words)
-            for unit in [stated] if stated else ["m", "ft"]:
+            for unit in [stated] if stated else ["m", "ft", "mm"]:
                 if _within(column.numbers * units_of(name)[unit], *likely_m):
-                    others = '"ft"' if name == "alt_m" else '"km" or "nm"'
-                    remark = f"CHECK the unit: the title names none, and it may be {others}" * (not stated)
+                    others = '"m" or "ft"' if name == "alt_m" else '"m", "km" or "nm"'
+                    remark = f"CHECK the unit: the title names none, and {others} are usual" * (not stated)
                     return _Line(column.title, {"unit": unit}, remark)
         return _Line()
 

@@ -1,7 +1,7 @@
 """A program that prints a workbook's visible sheets as CSV, in a JSON object by their names.
 
 It runs as a process of its own, with its memory limited. The library keeps a sheet as a full grid, so one stray cell
-in a far corner asks for hundreds of gigabytes, and failing to get them ends the process.
+in a far corner asks for gigabytes, and failing to get them ends the process.
 """
 
 import csv

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import json
 import logging
+import re
 import signal
 import subprocess
 import sys
@@ -84,7 +85,7 @@ def _sheets(path: Path, changed_ns: int, size: int) -> dict[str, str]:
     if size > MAX_UNPACKED_BYTES:
         raise too_large
     done = subprocess.run([sys.executable, "-P", sheet_export.__file__, path], capture_output=True, check=False)
-    if done.returncode == -signal.SIGABRT or b"MemoryError" in done.stderr:
+    if done.returncode == -signal.SIGABRT or re.search(rb"MemoryError|limit exceeded", done.stderr):
         raise too_large
     if done.returncode:
         raise InputError(

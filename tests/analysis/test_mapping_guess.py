@@ -1,0 +1,94 @@
+import pytest
+
+from trackalt_analysis.inspection import inspect_file
+from trackalt_analysis.recordings import read_tracks
+from trackalt_analysis.truth_reading import read_truth
+from trackalt_bridge.column_map import load_column_map
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import Feed
+
+NOON = 1772366400  # 2026-03-01T12:00:00Z
+
+
+def guess_for(folder, header, row):
+    """`row` has {n} for the number of each."""
+    (folder / "log").write_text(header + "\n" + "".join(row.format(n=n) + "\n" for n in range(4)))
+    with pytest.raises(InputError, match="Start from this guess") as refusal:
+        inspect_file(folder / "log")
+    return str(refusal.value).partition("\n")[2]
+
+
+def feed_of(folder, guess):
+    (folder / "map.toml").write_text(guess)
+    return Feed(columns=load_column_map(folder / "map.toml"))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "datum"),
+    [
+        (
+            "time(millisecond),datetime(local),datetime(utc),latitude,longitude,height_above_takeoff(feet),"
+            "ground_elevation(feet),max_altitude(feet),altitude_above_seaLevel(feet),satellites",
+            "{n}000,2026-03-01 13:00:0{n},2026-03-01 12:00:0{n},56.000{n},11.5,{n},9{n},99{n},100{n},12",
+            "msl",
+        ),
+        (
+            "GIMBAL.timeStamp,CUSTOM.updateTime,HOME.latitude,OSD.latitude,OSD.longitude,OSD.height [m]",
+            "{n},2026/03/01 12:00:0{n}.000,55.0,56.000{n},11.5,304.8{n}",
+            "takeoff",
+        ),
+        (
+            "sep=,\nCUSTOM.date [local], CUSTOM.updateTime [local], OSD.flyTime [s], BATTERY.goHomeTime [s], "
+            "OSD.latitude, OSD.longitude, OSD.heightMax [ft], OSD.height [ft]",
+            "3/1/2026,1:00:0{n}.00 PM,1{n}.5,3{n},56.000{n},11.5,200{n},100{n}",
+            "takeoff",
+        ),
+        (
+            "Flight log;;;;;\nDatum;Uhrzeit;Latitude;Longitude;GPS Höhe (m);Satellites",
+            "01.03.2026;12:00:0{n};56,000{n};11,5;304,8{n};9",
+            "unstated",
+        ),
+        (
+            "timestamp,time_utc_usec,latency,lat,lon,alt,alt_ellipsoid,fix_type,hdop",
+            "9{n}000,177236640{n}000000,3,56000{n}000,115000000,26{n}000,3048{n}0,3,1",
+            "wgs84",
+        ),
+    ],
+    ids=["airdata", "dji", "dji-local", "german", "px4"],
+)
+def test_the_guess_for_a_drones_log_reads_it_rightly_as_printed(tmp_path, header, row, datum):
+    truth = read_truth([tmp_path / "log"], None, feed_of(tmp_path, guess_for(tmp_path, header, row)))
+    assert truth.points[["time", "lat_deg", "lon_deg", "alt_m"]][0].tolist() == pytest.approx(
+        (NOON, 56, 11.5, 304.8), 1e-12
+    )
+    assert (len(truth.points), truth.datum) == (4, datum)
+
+
+def test_the_guess_takes_the_track_and_not_the_plot_or_the_sensor(tmp_path):
+    header = "LogTime,SensorLat,SensorLon,PlotLat,PlotLon,PlotAlt,TrackTime,TrackNo,TrackLat,TrackLon,TrackAlt_ft"
+    guess = guess_for(tmp_path, header, "177236641{n},1,2,3.{n},4.{n},5{n},177236640{n},7,56.{n},11.{n},100{n}")
+    update = read_tracks([tmp_path / "log"], None, feed_of(tmp_path, guess))[0]
+    assert update[["time", "lat_deg", "lon_deg", "alt_m"]].tolist() == (NOON, 56, 11, 304.8)
+
+
+def test_the_guess_for_polar_columns_waits_for_the_sensor(tmp_path):
+    guess = guess_for(tmp_path, "Time,ID,Range (km),Az (rad),El (deg)", "177236640{n},7,1.{n},0.{n},9{n}e-0")
+    assert "# elevation_deg" in guess  # 91° is no elevation
+    guess = guess_for(tmp_path, "Time,ID,Range (km),Az (rad),El (deg)", "177236640{n},7,1.{n},0.{n},90")
+    with pytest.raises(InputError, match="where the radar stands"):
+        feed_of(tmp_path, guess)
+    feed = feed_of(tmp_path, guess + "\nsensor = { lat_deg = 56, lon_deg = 11, alt_m = 20 }")
+    assert read_tracks([tmp_path / "log"], None, feed)["alt_m"][0] == pytest.approx(1020)
+
+
+def test_no_column_is_proposed_whose_values_do_not_fit(tmp_path):
+    guess = guess_for(tmp_path, "time_s,track,lat,lon,altitude,height", "{n},1{n}.5,5600.{n},E,high,0")
+    assert [line.split()[0] for line in guess.splitlines()] == ["[tracks]", "#", "#", "#", "#", "track_id"]
+    assert 'track_id = { value = "1" }' in guess
+
+
+@pytest.mark.parametrize("entry", ['"Height (feet)"', '{ column = "Height (feet)", unit = "m" }'])
+def test_a_mapping_that_contradicts_the_title_is_refused(tmp_path, entry):
+    (tmp_path / "log").write_text("time,aircraft_id,lat_deg,lon_deg,Height (feet)\n1,a,5,5,100\n")
+    with pytest.raises(InputError, match="says feet"):
+        read_truth([tmp_path / "log"], None, feed_of(tmp_path, f"[truth]\nalt_m = {entry}"))
