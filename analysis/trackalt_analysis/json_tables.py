@@ -48,7 +48,9 @@ Record = dict[str, Any]
 
 
 def is_json(head: str) -> bool:
-    return bool(re.match(r'[\s\[]*\{\s*["}]|\s*\[\s*[\[\]]|\s*\[\s*[-\d"][^\]\n]*,|[^\n]*\n\{".*\}\s*\n\{"', head))
+    """Whether text starts as an object or an array does, or has lines that are objects after a few that are not."""
+    starts = re.match(r'[\s\[]*\{\s*["}]|\s*\[\s*[\[\]]|\s*\[\s*[-\d"][^\]\n]*,', head)
+    return bool(starts or re.match(r'(.*\n){1,20}\{".*\}\s*\n\{"', head))
 
 
 @contextmanager
@@ -126,7 +128,7 @@ class _Scanner:
     def blocks(self) -> Iterator[list[Record]]:
         more = True
         while more:
-            piece = self._file.read(max(BLOCK_CHARS, len(self._text)))
+            piece = self._file.read(max(BLOCK_CHARS, min(len(self._text), MAX_OBJECT_CHARS - len(self._text))))
             self._text, more = self._text + piece, bool(piece)
             if self._in_array is None and self._text.strip():
                 self._in_array = self._text.lstrip().startswith("[")

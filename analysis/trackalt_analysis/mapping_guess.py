@@ -43,7 +43,7 @@ _HINTS = {
     "track_id": (
         r"\b(track|trk) ?(id|no|nr|num|number|uuid)\b",
         r"^(track|trk|tn|target)$",
-        r"\b(uu)?id$|^(no|number)$",
+        r"^(?!.*\b(radar|plot|msg|message|scan|frame|source|class|sys))(.*\b(uu)?id|no|number)$",
     ),
     "aircraft_id": (
         r"\b(icao|hex)",
@@ -217,7 +217,9 @@ class _Table:
                 if local:
                     hours = round(self._longitude_deg() / 15)
                     line.settings["utc_offset"] = f"{hours:+03}:00"
-                    line.remark += "; " * bool(line.remark) + "CHECK utc_offset: it is a guess from the longitude"
+                    line.remark += (
+                        "; " * bool(line.remark) + "CHECK utc_offset: the file has no zone, so it is from the longitude"
+                    )
                 best = max(best, (rank, line), key=lambda each: each[0])
         return best[1]
 
@@ -299,8 +301,10 @@ def _with_date_format(
 ) -> _Line | None:
     """A line for `dates`, if they can be read. The format is spelt out wherever another day could be ambiguous."""
     twelve_hours = re.search(r"[AP]M", times.texts[0], re.IGNORECASE)
-    formats = (*_MONTH_FIRST, *_DAY_FIRST) if twelve_hours else (*_DAY_FIRST, *_MONTH_FIRST)
+    formats = (*_MONTH_FIRST, *_DAY_FIRST)
     fitting = [each for each in formats if _within(dates.read(reader(Clock(date_format=each))), *LIKELY_TIMES_S)]
+    if len(fitting) > 1 and not twelve_hours:  # with no format, reading stops at the first date that is ambiguous
+        return _Line(dates.title, remark=f'ADD date_format = "{fitting[0]}" or "{fitting[1]}"')
     if fitting:
         remark = f'CHECK date_format: it may be "{fitting[1]}"' if len(fitting) > 1 else ""
         return _Line(dates.title, {"date_format": fitting[0]}, remark)

@@ -92,3 +92,9 @@ def test_a_mapping_that_contradicts_the_title_is_refused(tmp_path, entry):
     (tmp_path / "log").write_text("time,aircraft_id,lat_deg,lon_deg,Height (feet)\n1,a,5,5,100\n")
     with pytest.raises(InputError, match="says feet"):
         read_truth([tmp_path / "log"], None, feed_of(tmp_path, f"[truth]\nalt_m = {entry}"))
+
+
+def test_the_guess_does_not_choose_between_two_readings_of_a_date(tmp_path):
+    guess = guess_for(tmp_path, "When,Lat,Lon,Alt,Sats", "03/01/2026 12:00:0{n},56.{n},11,9{n},8")
+    with pytest.raises(InputError, match="2026-01-03 or 2026-03-01"):
+        read_truth([tmp_path / "log"], None, feed_of(tmp_path, guess))

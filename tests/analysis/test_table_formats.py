@@ -147,8 +147,9 @@ def xlsx(sheets, far_cell=""):
     listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
     kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     links = "".join(f'<Relationship Id="{n}" Type="{kind}/worksheet" Target="worksheets/{n}.xml"/>' for n in sheets)
+    root = f'<Relationship Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
     members = {
-        "_rels/.rels": f'<Relationships><Relationship Type="{kind}/officeDocument" Target="xl/workbook.xml"/></Relationships>',
+        "_rels/.rels": f"<Relationships>{root}</Relationships>",
         "xl/workbook.xml": f'<workbook xmlns:r="{kind}"><sheets>{listed}</sheets></workbook>',
         "xl/_rels/workbook.xml.rels": f"<Relationships>{links}</Relationships>",
         "xl/styles.xml": '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>',
