@@ -187,7 +187,7 @@ def _sample(table: AnyTable) -> dict[str, list[str]]:
     names = [name for name in titles if name and table.names.count(name) == 1]
     try:
         rows = next(table.rows([], names, Tally()), None) if names else None
-    except InputError:  # the missing columns come first
+    except (InputError, pa.ArrowException):  # the missing columns come first
         rows = None
     cells = rows.cells.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_ROWS))).to_pydict() if rows else {}
     return {titles[name]: cells.get(name, []) for name in names}

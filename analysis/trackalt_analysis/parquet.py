@@ -56,6 +56,8 @@ def _plain(column: pa.Array, numeric: bool) -> pa.Array:
     kind = column.type
     if numeric and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         return column.cast(pa.float64(), safe=False)
+    if pa.types.is_nested(kind):  # it is refused with its row, if it is read as a number
+        return pa.repeat("{…}" if numeric else "", len(column))
     if pa.types.is_timestamp(kind):
         # An instant is stored in UTC, and needs no database of time zones to be written so.
         text = column.cast(pa.timestamp("us"), safe=False).cast(pa.string())

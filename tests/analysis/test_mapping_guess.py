@@ -1,3 +1,5 @@
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 from trackalt_analysis.inspection import inspect_file
@@ -98,3 +100,10 @@ def test_the_guess_does_not_choose_between_two_readings_of_a_date(tmp_path):
     guess = guess_for(tmp_path, "When,Lat,Lon,Alt,Sats", "03/01/2026 12:00:0{n},56.{n},11,9{n},8")
     with pytest.raises(InputError, match="2026-01-03 or 2026-03-01"):
         read_truth([tmp_path / "log"], None, feed_of(tmp_path, guess))
+
+
+def test_a_parquet_file_with_a_list_among_its_columns_gets_a_guess(tmp_path):
+    table = pa.table({"utc": [NOON], "lat": [56.5], "lon": [11.5], "alt_ft": [900], "hits": [[1, 2]]})
+    pyarrow.parquet.write_table(table, tmp_path / "log")
+    with pytest.raises(InputError, match='column = "alt_ft", unit = "ft"'):
+        inspect_file(tmp_path / "log")
