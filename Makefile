@@ -4,13 +4,19 @@ INSTALLED := .venv/installed
 INSTALLED_FOR_DEMO := .venv/installed-train
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: bench constraints demo soak test test-device lint
+.PHONY: bench constraints demo soak test test-bounds test-device lint
 
 demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/trackalt demo -o demo
 
 test: lint
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Compiled code checks no index. This runs the parsers' tests with Numba's checks on, and with a cache of their own.
+PARSER_TESTS := $(addprefix tests/bridge/test_,$(addsuffix .py,asterix_oracle asterix_reader csv_reader csv_writer formats jit noise)) \
+	tests/analysis/test_asterix_files.py
+test-bounds: $(INSTALLED)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/numba-bounds $(BIN)/pytest --numprocesses 2 --dist loadfile $(PARSER_TESTS)
 
 # Rewrites the tables in docs/performance.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
 bench: $(INSTALLED)

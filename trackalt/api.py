@@ -1,15 +1,22 @@
-"""The pipeline's steps as functions of files. Each imports its libraries when called."""
+"""The pipeline's steps as functions of files or DataFrames. Each imports its libraries when called."""
 
+import dataclasses
 import logging
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.overwriting import check_outputs
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from trackalt_analysis.corrector import Corrector
     from trackalt_analysis.evaluation import Evaluation
     from trackalt_edge.manifest import Manifest, Training
@@ -18,27 +25,30 @@ log = logging.getLogger("trackalt")
 
 File: TypeAlias = str | os.PathLike[str]
 Files: TypeAlias = File | Iterable[File]
+Table: TypeAlias = "File | pd.DataFrame"
+Tables: TypeAlias = "Table | Iterable[Table]"
 
 
-def load(model: File) -> "Corrector":
-    """A corrector for one feed, from a model file."""
+def load(model: File, columns: Files = ()) -> "Corrector":
+    """A corrector for one feed, from a model file. `columns` replaces the mapping that the model remembers."""
     from trackalt_analysis.corrector import Corrector
     from trackalt_edge.model_file import load_model
 
-    return Corrector(load_model(Path(model)))
+    return Corrector(load_model(Path(model)), _mapped(PLAIN_FEED, columns))
 
 
 def train(
-    tracks: Files,
-    truth: Files,
+    tracks: Tables,
+    truth: Tables,
     run: File,
-    radars: File | None = None,
+    radars: "Table | None" = None,
     config: File | None = None,
     preset: str = "default",
     seed: int = 0,
     feed: Feed = PLAIN_FEED,
     truth_datum: str | None = None,
     odd_truth: str = "stop",
+    columns: Files = (),
 ) -> "Training":
     """Learn a site's altitude error from recordings, into the folder `run`, and say what it was learnt from.
 
@@ -50,16 +60,16 @@ def train(
     from trackalt_analysis.recordings import read_labelled
     from trackalt_analysis.site import RADAR_SITE
     from trackalt_analysis.tally import Tally
-    from trackalt_bridge.atomic import require_writable
     from trackalt_bridge.records import joined
-    from trackalt_train.config import load_config
+    from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
 
-    run = Path(run)
+    run, feed, tally = Path(run), _mapped(feed, columns), Tally()
     settings = load_config(Path(config) if config else None, preset)
-    require_writable(run / "run")
-    sites = read_radars(Path(radars), None, feed) if radars else joined([], RADAR_SITE)
-    tally = Tally()
-    updates, truth_log = read_labelled(_paths(tracks), _paths(truth), tally, feed, truth_datum)
+    with _as_files(tracks=tracks, truth=truth, **({} if radars is None else {"radars": radars})) as files:
+        inputs = [*chain(*files.values()), *map(Path, _listed(columns) + _listed(config))]
+        check_outputs([run / RUN_FILE, run / CURVES_FILE], inputs)
+        sites = joined((read_radars(path, None, feed) for path in files.get("radars", ())), RADAR_SITE)
+        updates, truth_log = read_labelled(files["tracks"], files["truth"], tally, feed, truth_datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
     matching, warnings = screen_truth(updates, matching, odd_truth)
@@ -80,30 +90,60 @@ def train(
 
 def convert(run: File, model: File, stages: str | None = None, coral: bool = False) -> "Manifest":
     """Make the int8 model file from a training run."""
-    from trackalt_bridge.atomic import require_writable
     from trackalt_convert import conversion
     from trackalt_edge.model_file import save_model
+    from trackalt_train.config import CURVES_FILE, RUN_FILE
     from trackalt_train.run_folder import load_run
 
     run, model = Path(run), Path(model)
-    require_writable(model)
+    check_outputs([model], [run / RUN_FILE, run / CURVES_FILE])
     converted = conversion.convert(load_run(run), stages, coral)
     save_model(converted, model)
     return converted.manifest
 
 
 def evaluate(
-    model: File, tracks: Files, truth: Files, feed: Feed = PLAIN_FEED, truth_datum: str | None = None
+    model: File,
+    tracks: Tables,
+    truth: Tables,
+    feed: Feed = PLAIN_FEED,
+    truth_datum: str | None = None,
+    columns: Files = (),
 ) -> "Evaluation":
     """Score a model on a recording, through the device's engine."""
     from trackalt_analysis import evaluation
     from trackalt_edge.model_file import load_model
 
-    return evaluation.evaluate(load_model(Path(model)), _paths(tracks), _paths(truth), feed, truth_datum)
+    loaded, feed = load_model(Path(model)), _mapped(feed, columns)
+    with _as_files(tracks=tracks, truth=truth) as files:
+        return evaluation.evaluate(loaded, files["tracks"], files["truth"], feed, truth_datum)
 
 
-def _paths(files: Files) -> list[Path]:
-    paths = [Path(files)] if isinstance(files, str | os.PathLike) else [Path(file) for file in files]
-    if not paths:
-        raise InputError("The list of files is empty. Give at least one track recording and one truth log.")
-    return paths
+def _listed(given: Any) -> list[Any]:
+    if given is None:
+        return []
+    return [given] if isinstance(given, str | os.PathLike) or hasattr(given, "columns") else list(given)
+
+
+def _mapped(feed: Feed, columns: Files) -> Feed:
+    from trackalt_bridge.column_map import load_column_map
+
+    if isinstance(columns, Mapping):
+        raise InputError("columns names a mapping file in TOML, as --columns does. Give its path.")
+    return dataclasses.replace(feed, columns=load_column_map(*paths)) if (paths := _listed(columns)) else feed
+
+
+@contextmanager
+def _as_files(**given: Any) -> Iterator[dict[str, list[Path]]]:
+    """The paths of each kind of input. A DataFrame has one only within the block."""
+    from trackalt_analysis.data_frames import save_frame
+
+    with tempfile.TemporaryDirectory(prefix="trackalt-") as folder:
+        files: dict[str, list[Path]] = {kind: [] for kind in given}
+        for kind, tables in given.items():
+            for number, table in enumerate(_listed(tables), 1):
+                saved = Path(folder, f"{kind}-DataFrame-{number}")
+                files[kind].append(save_frame(table, saved) if hasattr(table, "columns") else Path(table))
+            if not files[kind]:
+                raise InputError(f"The list of {kind} is empty. Give at least one file or DataFrame.")
+        yield files

@@ -15,6 +15,7 @@ from trackalt_analysis.python_values import REFUSALS, ArrayCells, is_pandas, lab
 from trackalt_analysis.tally import Tally
 from trackalt_bridge import mapping
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.names import encoded_track_id, radar_id
 from trackalt_bridge.records import (
     ANSWER_NUMBERS,
@@ -87,10 +88,10 @@ class Answer:
 class Corrector:
     """Answers one feed, and remembers its tracks from call to call. A call that raises InputError changes nothing."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, feed: Feed = PLAIN_FEED) -> None:
         self.manifest: Manifest = model.manifest
         self._engine = Engine(model)
-        columns = model.manifest.training.columns
+        columns = model.manifest.training.feed(feed).columns
         self._vendors = mapping.Mapping("tracks", columns.tracks if columns else {})
         self._blank = blank_updates(1).tobytes()  # bytes copy several times quicker than a structured array
         self._warned: set[str] = set()

@@ -17,6 +17,7 @@ from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
+from trackalt_bridge.errors import printable
 from trackalt_bridge.records import ANSWER, NEW_TRACK_AFTER_S, Answers, Status, track_ids
 from trackalt_edge.health import Health
 from trackalt_edge.monitor import SHOW_EVERY_S, Message, Snapshot, messages
@@ -72,17 +73,12 @@ class View:
         return Group(head, _corrections(latest, max(rows, 1)), foot)
 
 
-def _printable(text: str) -> str:
-    """Ids and messages come from the feed, and a terminal would obey their control characters."""
-    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
-
-
 def _plain(text: str, style: str = "") -> Text:
-    return Text(_printable(text), style)
+    return Text(printable(text), style)
 
 
 def _line(text: str, style: str = "") -> Text:
-    return Text(_printable(text), style, no_wrap=True, overflow="ellipsis")
+    return Text(printable(text), style, no_wrap=True, overflow="ellipsis")
 
 
 def _heading(title: str) -> Rule:
@@ -161,7 +157,7 @@ def main() -> None:
                 live.update(view.picture(console), refresh=True)
                 reader.join(SHOW_EVERY_S)
         for _, text in view.logged:
-            print(_printable(text), file=sys.stderr)
+            print(printable(text), file=sys.stderr)
 
 
 def _suspend(console: Console) -> None:

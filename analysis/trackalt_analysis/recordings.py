@@ -9,7 +9,7 @@ import numpy as np
 from trackalt_analysis import truth_logs
 from trackalt_analysis.gathering import Files, by_time, gathered
 from trackalt_analysis.site import Truth
-from trackalt_analysis.sources import files_of, identify
+from trackalt_analysis.sources import files_of, identify, require_mappings_used
 from trackalt_analysis.tally import Tally
 from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.days import LATE_S, Calendar
@@ -69,6 +69,7 @@ def read_labelled(
     updates = read_tracks(tracks, tally, feed)
     if np.isnan(updates["alt_m"]).all():
         raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(bool(tally.sources))}.")
+    require_mappings_used(truth, feed)
     truth_log = read_truth(truth, None, feed, datum)
     truth_logs.require_same_calendar(np.median(updates["time"]), np.median(truth_log.points["time"]))
     return updates, truth_log

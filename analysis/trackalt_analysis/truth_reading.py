@@ -27,9 +27,9 @@ def read_truth(
     numbering: dict[str, int] = {}
     logs: list[Path] = []
     chunks, datums, files = [], {}, Files(tally)
-    for path, in_folder in files_of(paths):
+    for path, in_folder, calendar in _with_calendars(paths, feed):
         counts = Tally()
-        logged, its_datum = _truth_points(path, feed, datum, numbering, counts)
+        logged, its_datum = _truth_points(path, feed, datum, numbering, counts, calendar)
         files.finish(path, counts, in_folder)
         if len(logged):
             datums[its_datum] = path
@@ -49,11 +49,18 @@ def read_truth(
     return Truth(by_time(points), ids, truth_logs.common_datum(datums), logs)
 
 
+def _with_calendars(paths: Iterable[Path], feed: Feed) -> Iterator[tuple[Path, bool, Calendar]]:
+    """The files of a folder share one, so that each night follows the last."""
+    for given in paths:
+        calendar = Calendar(feed.date)
+        yield from ((path, in_folder, calendar) for path, in_folder in files_of([given]))
+
+
 def _truth_points(
-    path: Path, feed: Feed, stated: str | None, numbering: dict[str, int], counts: Tally
+    path: Path, feed: Feed, stated: str | None, numbering: dict[str, int], counts: Tally, calendar: Calendar
 ) -> tuple[Records, str]:
     """One log's usable LOGGED points, and their datum."""
-    source, calendar = identify(path, feed, "truth"), Calendar(feed.date)
+    source = identify(path, feed, "truth")
     # Only ADS-B has a pressure altitude beside its height. Any other log's one altitude is what the user says it is.
     datum = truth_logs.datum_of(path, source.datum, stated, source.has_pressure)
 

@@ -32,12 +32,3 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"There is no room for {path}, which is left as it was. Free some space.") from error
     finally:
         partial.unlink(missing_ok=True)
-
-
-def require_writable(path: Path) -> None:
-    """Refuse an output before the work that would fill it."""
-    nearest = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file to write.")
-    if not path.exists() and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"Nothing can be written under {nearest}. Give an output in a folder that you may write to.")

@@ -15,6 +15,7 @@ ANSWER_HEADER = ",".join(ANSWER_COLUMNS).encode() + b"\n"
 UPDATE_HEADER = ",".join(UPDATE_COLUMNS).encode() + b"\n"
 
 _COMMA, _QUOTE, _APOSTROPHE, _BACKSLASH, _X, _SPACE, _NEWLINE = b",\"'\\x \n"
+_DELETE, _C1_LEAD = 0x7F, 0xC2
 _NEEDS_QUOTES = np.array([byte in b',;"#*' for byte in range(256)])
 _STARTS_FORMULA = np.array([byte in b"=+-@" for byte in range(256)])
 _STATUS_NAMES = np.array([status.name.lower() for status in Status], "S").view(np.uint8).reshape(len(Status), -1)
@@ -42,6 +43,14 @@ def _encode(write: Callable[[NDArray[np.void], Buffer], int], records: NDArray[n
 
 
 @compiled
+def _is_control(text: Buffer, at: int, end: int) -> bool:
+    """Whether the byte is a control character, or half of one of UTF-8's further ones: C2 80 to C2 9F."""
+    first = at - 1 if at and text[at - 1] == _C1_LEAD else at
+    further = text[first] == _C1_LEAD and first + 1 < end and text[first + 1] >> 5 == 0b100
+    return text[at] < _SPACE or text[at] == _DELETE or further
+
+
+@compiled
 def _write_id(out: Buffer, at: int, track_id: Buffer, for_spreadsheet: bool) -> int:
     length, quoted = 0, False
     while length < TRACK_ID_BYTES and track_id[length]:
@@ -54,7 +63,7 @@ def _write_id(out: Buffer, at: int, track_id: Buffer, for_spreadsheet: bool) -> 
         at = put(out, at, _APOSTROPHE)
     for position in range(length):
         byte = track_id[position]
-        if byte < _SPACE:  # quotes would not stop a line break from ending the line
+        if _is_control(track_id, position, length):  # quotes would not stop a line break from ending the line
             at = write_hex(out, put(out, put(out, at, _BACKSLASH), _X), byte, 2)
         elif byte == _QUOTE:
             at = put(out, put(out, at, _QUOTE), _QUOTE)

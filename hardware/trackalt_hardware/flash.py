@@ -19,7 +19,6 @@ from trackalt_hardware.flash_driver import read_driver
 
 log = logging.getLogger("trackalt")
 
-_COLUMNS_NAME = "trackalt-columns.toml"
 _ORIGINAL_SUFFIX = ".before-trackalt"
 # One character a byte, so that what we do not edit comes back as it was.
 _BOOT_ENCODING = "latin-1"
@@ -35,12 +34,16 @@ class RunSettings:
     format_name: str = "csv"
     line: LineSettings = field(default_factory=LineSettings)
     feed: Feed = PLAIN_FEED
-    columns: Path | None = None  # the file that `feed.columns` came from
+    columns: tuple[Path, ...] = ()  # the files that `feed.columns` came from
     coral_driver: Path | None = None
 
     @property
     def ports(self) -> tuple[str, str]:
         return self.in_name, self.out_name
+
+    @property
+    def columns_on_card(self) -> dict[str, Path]:
+        return {f"trackalt-columns{f'-{at + 1}' if at else ''}.toml": path for at, path in enumerate(self.columns)}
 
     def arguments(self) -> list[str]:
         options = {
@@ -51,12 +54,12 @@ class RunSettings:
             "--parity": self.line.parity,
             "--stop-bits": self.line.stop_bits,
             "--out-baud": self.line.out_baud,
-            "--columns": self.columns and f"{boot_hook.MOUNT}/{_COLUMNS_NAME}",
             "--source": self.feed.source,
             "--date": self.feed.date,
             "--device": self.coral_driver and "coral",
         }
-        return [word for option, value in options.items() if value is not None for word in (option, str(value))]
+        given = [*options.items(), *(("--columns", f"{boot_hook.MOUNT}/{name}") for name in self.columns_on_card)]
+        return [word for option, value in given if value is not None for word in (option, str(value))]
 
 
 @dataclass(frozen=True)
@@ -195,8 +198,7 @@ def flash(
         target, card.names, card.text("issue.txt"), cmdline, card.text("config.txt")
     )
     files = _payload(model, settings, python)
-    if settings.columns:
-        files.append((_COLUMNS_NAME, settings.columns.read_bytes(), "the column map"))
+    files += [(name, path.read_bytes(), "a column map") for name, path in settings.columns_on_card.items()]
     files += _boot_files(card, words, settings.ports)
     changes = [Change(name, old, new, purpose) for name, new, purpose in files if (old := card.content(name)) != new]
     require_room(partition, changes)

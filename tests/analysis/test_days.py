@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_analysis.recordings import read_tracks, stream_tracks
+from trackalt_analysis.truth_reading import read_truth
 from trackalt_bridge.csv_writer import UPDATE_HEADER
 from trackalt_bridge.days import Calendar
 from trackalt_bridge.errors import InputError
@@ -97,3 +98,11 @@ def test_a_device_dates_a_line_as_a_file_is_dated(trackalt, model_path):
     lines = FORMATS["csv"].encode_updates(undated(seconds)).decode()
     answers = trackalt("run", model_path, "--in", "-", "--date", DATE, input=lines).stdout.splitlines()
     assert [float(line.partition(",")[0]) - MIDNIGHT for line in answers if line[0] != "#"] == seconds
+
+
+def test_truth_follows_the_nights_of_a_folder_too(tmp_path):
+    for number, night in enumerate(nights(4, 60)):
+        rows = (f"{second % DAY},a,{50 + second / 1e6},8,{1000 + second % 977}\n" for second in night)
+        (tmp_path / str(number)).write_text("time,aircraft_id,lat_deg,lon_deg,alt_m\n" + "".join(rows))
+    time = read_truth([tmp_path], feed=Feed(date=DATE)).points["time"]
+    assert (time - MIDNIGHT).tolist() == [second for night in nights(4, 60) for second in night]

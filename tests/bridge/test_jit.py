@@ -1,7 +1,11 @@
+import os
 import subprocess
 import sys
 
+import numba
 import pytest
+
+from trackalt_bridge.asterix_fields import unsigned
 
 PROGRAM = """
 from trackalt_bridge.jit import entry_point
@@ -34,3 +38,9 @@ def test_an_edit_to_a_plain_constant_anywhere_reaches_cached_code(tmp_path, edit
     assert [result(), result()] == [["2", "0"], ["2", "1"]]
     (tmp_path / edited).write_text(files[edited] + "0")
     assert result() == ["11", "0"]
+
+
+@pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="`make test-bounds` runs this")
+def test_with_bounds_checks_on_a_read_past_the_end_is_caught():
+    with pytest.raises(IndexError):
+        numba.njit(lambda data: unsigned(data, 1, 2))(b"ab")

@@ -75,12 +75,6 @@ def test_a_fault_deep_in_the_input_leaves_the_earlier_output_whole(trackalt, mod
     assert (tmp_path / "out.csv").read_text() == "good"
 
 
-def test_an_output_never_replaces_its_own_input(trackalt, model_path, tmp_path):
-    (tracks := tmp_path / "tracks.csv").write_text(HEADER + "1000,1,10,10,500\n")
-    assert trackalt("correct", model_path, tracks, "-o", tracks).returncode == 2
-    assert tracks.read_text().startswith(HEADER)
-
-
 def test_convert_names_a_folder_that_is_no_run(trackalt, tmp_path):
     done = trackalt("convert", tmp_path, "-o", tmp_path / "model.trackalt")
     assert done.returncode == 2

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from trackalt.cli.options import PATH, json_option
+from trackalt.cli.command import INPUT, command, show
+from trackalt.cli.options import json_option
 
 
-@click.command()
-@click.argument("model", type=PATH)
+@command()
+@click.argument("model", type=INPUT)
 @click.option("--updates", type=click.IntRange(1, 10**6), default=20_000, metavar="COUNT", help="In each of five runs.")
 @json_option
 def bench(model: Path, updates: int, as_json: bool) -> None:
@@ -17,7 +18,7 @@ def bench(model: Path, updates: int, as_json: bool) -> None:
     from trackalt_hardware.bench import measure_board
 
     speed = measure_board(model, updates)
-    click.echo(json.dumps(speed._asdict()) if as_json else speed.describe())
+    show(json.dumps(speed._asdict()) if as_json else speed.describe())
 
 
 COMMANDS = [bench]

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, json_option, truth_datum_option
+from trackalt.cli.command import INPUT, command, show
+from trackalt.cli.options import feed_options, json_option, truth_datum_option
 from trackalt_bridge.feed import Feed
 
 
-@click.command()
-@click.argument("file", type=PATH)
+@command()
+@click.argument("file", type=INPUT)
 @feed_options
 @truth_datum_option
 @json_option
@@ -24,15 +25,15 @@ def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> N
         from trackalt_edge.model_file import load_model
 
         manifest = load_model(file).manifest
-        click.echo(msgspec.json.encode(manifest) if as_json else manifest.describe())
+        show(msgspec.json.encode(manifest) if as_json else manifest.describe())
     else:
         from trackalt_analysis.inspection import inspect_file
 
         inspection = inspect_file(file, feed, truth_datum)
-        click.echo(msgspec.json.encode(inspection) if as_json else inspection.describe())
+        show(msgspec.json.encode(inspection) if as_json else inspection.describe())
 
 
-@click.command()
+@command()
 @click.option(
     "-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write to."
 )
@@ -48,13 +49,13 @@ def simulate(output: Path, seed: int, hours: float, mishaps: bool) -> None:
 
     paths = simulate_site(output, seed, hours, MISHAPS if mishaps else ())
     for path in paths:
-        click.echo(path)
+        show(path)
     tracks, truth, radars = (
         str(next(path for path in paths if path.name.startswith(stem)))
         for stem in ("train-tracks", "train-truth", "radars")
     )
     train = ["trackalt", "train", tracks, "--truth", truth, "--radars", radars, "-o", str(output / "run")]
-    click.echo(f"Next: {shlex.join(train)}", err=True)
+    show(f"Next: {shlex.join(train)}", err=True)
 
 
 COMMANDS: list[click.Command] = [inspect, simulate]

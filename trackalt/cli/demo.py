@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from trackalt import api
-from trackalt.cli.options import PATH
+from trackalt.cli.command import PATH, command, show
+from trackalt_bridge.overwriting import replacing_only_ours
 
 log = logging.getLogger("trackalt")
 
@@ -14,16 +15,23 @@ log = logging.getLogger("trackalt")
 HOURS = 3.0
 
 
-@click.command()
+@command()
 @click.option("-o", "--output", "folder", type=PATH, default="demo", metavar="DIR", help="The folder to write.")
 def demo(folder: Path) -> None:
     """Simulate a site, train, convert, stream over a serial line, and report."""
+    from trackalt_train.config import CURVES_FILE, RUN_FILE
+
+    site, run, model, report = folder / "site", folder / "run", folder / "demo.trackalt", folder / "report.html"
+    with replacing_only_ours(folder, [run / RUN_FILE, run / CURVES_FILE, model, report]):
+        _demonstrate(site, run, model, report)
+
+
+def _demonstrate(site: Path, run: Path, model: Path, report: Path) -> None:
     from trackalt_analysis.report import write_report
     from trackalt_analysis.simulator import simulate_site
     from trackalt_bridge.ports import has_ports
     from trackalt_hardware.harness import run_harness
 
-    site, run, model, report = folder / "site", folder / "run", folder / "demo.trackalt", folder / "report.html"
     log.info("1/5 Simulating a site with four radars.")
     simulate_site(site, 0, HOURS)
     log.info("2/5 Training on the first day.")
@@ -36,9 +44,9 @@ def demo(folder: Path) -> None:
     log.info("5/5 Scoring that day.")
     evaluation = api.evaluate(model, [site / "test-tracks.csv.gz"], [site / "test-truth.csv.gz"])
     write_report(evaluation, report, simulated=True)
-    click.echo(f"\nAltitude error on simulated flights that the model never trained on:\n\n{evaluation.table()}\n")
+    show(f"\nAltitude error on simulated flights that the model never trained on:\n\n{evaluation.table()}\n")
     for name, path in (("simulated site", site), ("training run", run), ("model", model), ("report", report)):
-        click.echo(f"{name:<16}{path}")
+        show(f"{name:<16}{path}")
     if streamed and not streamed.passed:
         raise SystemExit(1)
 

@@ -7,31 +7,32 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from trackalt.cli.options import PATH, json_option
+from trackalt.cli.command import INPUT, PATH, command, show
+from trackalt.cli.options import json_option
 
 if TYPE_CHECKING:
     from trackalt_hardware.deploy import Device
 
 
-def device_options(command: Callable[..., None]) -> Callable[..., None]:
+def device_options(function: Callable[..., None]) -> Callable[..., None]:
     """Adds HOST and --ssh-config, and passes them to the command as `device`."""
 
     @click.argument("host")
     @click.option("--ssh-config", type=PATH, metavar="FILE", help="Use this in place of ~/.ssh/config.")
-    @functools.wraps(command)
+    @functools.wraps(function)
     def with_device(host: str, ssh_config: Path | None, **others: Any) -> None:
         from trackalt_hardware.deploy import Device, DeviceRefused
 
         try:
-            command(device=Device(host, ssh_config), **others)
+            function(device=Device(host, ssh_config), **others)
         except DeviceRefused as refusal:
             raise SystemExit(refusal.exit_status) from None
 
     return with_device
 
 
-@click.command()
-@click.argument("model", type=PATH)
+@command()
+@click.argument("model", type=INPUT)
 @device_options
 @click.option("--code", is_flag=True, help="Also send this trackalt and its dependencies.")
 def deploy(model: Path, device: "Device", code: bool) -> None:
@@ -40,17 +41,17 @@ def deploy(model: Path, device: "Device", code: bool) -> None:
     The device runs the model's self-test, switches, and goes back if the service does not come up healthy.
     Exits with status 1 if the device keeps what it had.
     """
-    click.echo(device.deploy(model, code).summary())
+    show(device.deploy(model, code).summary())
 
 
-@click.command()
+@command()
 @device_options
 def rollback(device: "Device") -> None:
     """Return a device to its previous release. A second rollback undoes the first."""
-    click.echo(device.rollback().summary())
+    show(device.rollback().summary())
 
 
-@click.command()
+@command()
 @device_options
 @json_option
 def status(device: "Device", as_json: bool) -> None:
@@ -61,7 +62,7 @@ def status(device: "Device", as_json: bool) -> None:
     import msgspec
 
     found = device.status()
-    click.echo(msgspec.json.encode(found) if as_json else found.summary())
+    show(msgspec.json.encode(found) if as_json else found.summary())
     if not found.running:
         raise SystemExit(1)
 

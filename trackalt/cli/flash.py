@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, line_options
+from trackalt.cli.command import INPUT, PATH, command, show
+from trackalt.cli.options import feed_options, line_options
 from trackalt_bridge.feed import Feed
 
 
-@click.command()
-@click.argument("model", type=PATH)
+@command()
+@click.argument("model", type=INPUT)
 @click.argument("target", type=PATH)
 @click.option(
     "--in",
@@ -47,7 +48,7 @@ def flash(
 
     columns = click.get_current_context().params["columns"]
     settings = flashing.RunSettings(in_name, out_name, format_name, LineSettings(**line), feed, columns, coral)
-    click.echo(flashing.flash(model, target, settings, python, dry_run).summary())
+    show(flashing.flash(model, target, settings, python, dry_run).summary())
 
 
 COMMANDS: list[click.Command] = [flash]

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, json_option, line_options, refuse_to_overwrite, truth_datum_option
-from trackalt_bridge.atomic import replacing, require_writable
-from trackalt_bridge.errors import InputError
+from trackalt.cli.command import INPUT, OUTPUT, command, show
+from trackalt.cli.options import feed_options, json_option, line_options, truth_datum_option
+from trackalt_bridge.atomic import replacing
 from trackalt_bridge.feed import Feed
 
 
@@ -23,17 +23,9 @@ def _pace(text: str) -> float | None:
     raise click.BadParameter(f"{text} is no pace. Give line, recorded, or a multiple of that such as 10 or 0.5.")
 
 
-def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("Two of --output, --junit and --transcript name one file. Give each its own.")
-    for path in outputs:
-        refuse_to_overwrite(path, *inputs)
-        require_writable(path)
-
-
-@click.command()
-@click.argument("model", type=PATH)
-@click.argument("tracks", type=PATH)
+@command()
+@click.argument("model", type=INPUT)
+@click.argument("tracks", type=INPUT)
 @click.option("--port", metavar="PORT", help="Where the device reads. Without it, tests a `run` on this machine.")
 @click.option("--answers", metavar="PORT", help="Where it answers, if not on --port: serial or udp://ADDRESS:PORT.")
 @line_options
@@ -54,13 +46,13 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     metavar="SECONDS",
     help="How long the device may be silent.",
 )
-@click.option("--truth", multiple=True, type=PATH, help="Also score the answers on a truth log. May be repeated.")
+@click.option("--truth", multiple=True, type=INPUT, help="Also score the answers on a truth log. May be repeated.")
 @truth_datum_option
 @feed_options
 @json_option
-@click.option("-o", "--output", type=PATH, metavar="FILE.json", help="Write the report as JSON.")
-@click.option("--junit", type=PATH, metavar="FILE.xml", help="Write the report as JUnit XML.")
-@click.option("--transcript", type=PATH, metavar="FILE", help="Write every record sent and received, with its time.")
+@click.option("-o", "--output", type=OUTPUT, metavar="FILE.json", help="Write the report as JSON.")
+@click.option("--junit", type=OUTPUT, metavar="FILE.xml", help="Write the report as JUnit XML.")
+@click.option("--transcript", type=OUTPUT, metavar="FILE", help="Write every record sent and received, with its time.")
 def harness(
     model: Path,
     tracks: Path,
@@ -85,8 +77,6 @@ def harness(
     Resets the device; ASTERIX and UDP input have no reset, so restart its service first.
     Exits with status 1 if an answer is missing, damaged or unlike this machine's.
     """
-    _check_outputs([path for path in (output, junit, transcript) if path], [model, tracks, *truth])
-
     import msgspec
 
     from trackalt_bridge.ports import LineSettings
@@ -110,14 +100,14 @@ def harness(
         report_on_interrupt=True,
     )
     as_object = msgspec.json.encode(report)
-    click.echo(as_object if as_json else report.summary())
+    show(as_object if as_json else report.summary())
     for path, content in ((output, as_object + b"\n"), (junit, report.junit_xml(f"{tracks.name} to {model.name}"))):
         if path:
             with replacing(path) as file:
                 file.write(content)
     if not report.passed:
         if as_json:
-            click.echo("\n".join(report.failures), err=True)
+            show("\n".join(report.failures), err=True)
         raise SystemExit(1)
 
 

@@ -7,12 +7,19 @@ from typing import Any
 
 import click
 
-from trackalt.cli.options import PATH, feed_options, in_option, line_options
+from trackalt.cli.command import INPUT, PATH, Command, command, show
+from trackalt.cli.options import feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
+from trackalt_hardware import payload
 
 
-@click.command()
-@click.argument("model", type=PATH)
+class _Run(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, payload.unless_self_test(args))
+
+
+@click.command(cls=_Run)
+@click.argument("model", type=INPUT)
 @in_option
 @click.option(
     "--out", "out_name", default="-", metavar="PORT", help="Where answers go. A serial device may be the same as --in."
@@ -76,7 +83,7 @@ def run(
                 service.serve(stop, view)
 
 
-@click.command()
+@command()
 @in_option
 @click.option("-o", "--output", required=True, type=PATH, metavar="FILE", help="A new file, such as night1.rec.")
 @line_options
@@ -92,7 +99,7 @@ def record(in_name: str, output: Path, format_name: str, **settings: Any) -> Non
     with StopRequest() as stop, open_ports(in_name, STANDARD_STREAM, LineSettings(**settings)) as (source, _):
         received = recorder.record(source, output, format_name, stop)
     advice = "See what they hold with `trackalt inspect`." if received else "Check the port and the sender."
-    click.echo(f"Recorded {received:,} bytes in {output}. {advice}")
+    show(f"Recorded {received:,} bytes in {output}. {advice}")
 
 
 COMMANDS: list[click.Command] = [record, run]

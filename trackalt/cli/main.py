@@ -8,12 +8,21 @@ from typing import Any, NoReturn
 import click
 
 from trackalt.cli import bench, data, demo, deploy, flash, harness, line, models
-from trackalt_bridge.errors import InputError
+from trackalt.cli.command import show
+from trackalt_bridge.errors import InputError, printable
 
 # What the train extra installs, by the names that are imported.
-HOST_LIBRARIES = ("jinja2", "keras", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "tensorflow")
+HOST_LIBRARIES = (
+    *("jinja2", "keras", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "tensorflow"),
+    *("pymavlink", "pynmea2", "python_calamine", "pyulog"),
+)
 # As a shell reports SIGPIPE. Status 0 would hide a failed check from `set -o pipefail`.
 OUTPUT_CLOSED = 141
+
+
+class _Log(logging.StreamHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 class _Commands(click.Group):
@@ -41,7 +50,7 @@ for module in (demo, data, models, line, flash, harness, deploy, bench):
 
 
 def _refuse(message: str) -> NoReturn:
-    click.echo(f"trackalt: {message}", err=True)
+    show(f"trackalt: {message}", err=True)
     sys.exit(2)
 
 
@@ -54,7 +63,7 @@ def _in_words(error: OSError) -> str:
 def main() -> None:
     """Run a command. Exit status: 0 done, 1 a check failed, 2 wrong usage or unusable input."""
     log = logging.getLogger("trackalt")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(_Log())
     log.setLevel(logging.INFO)
     log.propagate = False
     try:

@@ -11,21 +11,21 @@ import click
 import msgspec
 
 from trackalt import api
-from trackalt.cli.options import PATH, feed_options, json_option, refuse_to_overwrite, truth_datum_option, truth_option
-from trackalt_bridge.errors import InputError
+from trackalt.cli.command import INPUT, OUTPUT, PATH, command, show
+from trackalt.cli.options import feed_options, json_option, truth_datum_option, truth_option
 from trackalt_bridge.feed import Feed
 
 log = logging.getLogger("trackalt")
 
 
-@click.command()
-@click.argument("tracks", nargs=-1, required=True, type=PATH)
+@command()
+@click.argument("tracks", nargs=-1, required=True, type=INPUT)
 @truth_option
 @truth_datum_option
 @feed_options
-@click.option("--radars", type=PATH, help="Radar positions. Without them, they are estimated from the data.")
+@click.option("--radars", type=INPUT, help="Radar positions. Without them, they are estimated from the data.")
 @click.option("-o", "--output", "run", required=True, type=PATH, metavar="RUN", help="The folder to write.")
-@click.option("--config", type=PATH, help="A TOML file of training settings.")
+@click.option("--config", type=INPUT, help="A TOML file of training settings.")
 @click.option(
     "--preset", type=click.Choice(["default", "plain"]), default="default", help="plain has no physics stage."
 )
@@ -53,12 +53,12 @@ def train(
     """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
     training = api.train(tracks, truth, run, radars, config, preset, seed, feed, truth_datum, odd_truth)
     done = f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt"
-    click.echo(msgspec.json.encode(training) if as_json else done)
+    show(msgspec.json.encode(training) if as_json else done)
 
 
-@click.command()
+@command()
 @click.argument("run", type=PATH)
-@click.option("-o", "--output", "model", required=True, type=PATH, metavar="MODEL", help="The model file to write.")
+@click.option("-o", "--output", "model", required=True, type=OUTPUT, metavar="MODEL", help="The model file to write.")
 @click.option(
     "--stages",
     type=click.Choice(["none", "constant", "physics", "physics+cnn-lstm", "cnn-lstm"]),
@@ -69,32 +69,23 @@ def train(
 def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bool) -> None:
     """Make an int8 model file from a training RUN."""
     manifest = api.convert(run, model, stages, coral)
-    click.echo(msgspec.json.encode(manifest) if as_json else f"{manifest.describe()}\nWrote {model}.")
+    show(msgspec.json.encode(manifest) if as_json else f"{manifest.describe()}\nWrote {model}.")
 
 
-@click.command()
-@click.argument("model", type=PATH)
-@click.argument("tracks", type=PATH)
-@click.option("-o", "--output", type=PATH, help="The CSV file to write. By default, standard output.")
+@command()
+@click.argument("model", type=INPUT)
+@click.argument("tracks", type=INPUT)
+@click.option("-o", "--output", type=OUTPUT, help="The CSV file to write. By default, standard output.")
 @click.option(
-    "--status", type=PATH, metavar="FILE.json", help="Also write the last status, with every warning on the way."
+    "--status", type=OUTPUT, metavar="FILE.json", help="Also write the last status, with every warning on the way."
 )
 @feed_options
 def correct(model: Path, tracks: Path, output: Path | None, status: Path | None, feed: Feed) -> None:
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
-    from trackalt_analysis.sources import files_of
-    from trackalt_bridge.atomic import replacing, require_writable
+    from trackalt_bridge.atomic import replacing
     from trackalt_edge.model_file import load_model
 
-    columns = click.get_current_context().params["columns"]
-    inputs = [model, *(path for path, _ in files_of([tracks])), *filter(None, [columns])]
-    refuse_to_overwrite(output, *inputs)
-    if status:
-        refuse_to_overwrite(status, *inputs)
-        require_writable(status)
-        if output and status.resolve() == output.resolve():
-            raise InputError(f"{status} is named for both the answers and the status. Give two files.")
     loaded = load_model(model)
     with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
         last_status = replay.correct(loaded, tracks, out, feed)
@@ -103,15 +94,15 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
             file.write(json.dumps(last_status, indent=2).encode() + b"\n")
 
 
-@click.command()
-@click.argument("model", type=PATH)
-@click.argument("tracks", nargs=-1, required=True, type=PATH)
+@command()
+@click.argument("model", type=INPUT)
+@click.argument("tracks", nargs=-1, required=True, type=INPUT)
 @truth_option
 @truth_datum_option
 @feed_options
 @json_option
-@click.option("--report", type=PATH, metavar="FILE.html", help="Also write a report: one page that opens offline.")
-@click.option("--pairs", type=PATH, metavar="FILE.csv", help="Also write each matched update beside its truth.")
+@click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a report: one page that opens offline.")
+@click.option("--pairs", type=OUTPUT, metavar="FILE.csv", help="Also write each matched update beside its truth.")
 def evaluate(
     model: Path,
     tracks: tuple[Path, ...],
@@ -124,19 +115,10 @@ def evaluate(
 ) -> None:
     """Score MODEL on TRACKS against a truth log."""
     from trackalt_analysis.pairs_file import write_pairs
-    from trackalt_analysis.sources import files_of
-    from trackalt_bridge.atomic import require_writable
 
-    if report and pairs and report.resolve() == pairs.resolve():
-        raise InputError(f"{pairs} is named for both the report and the pairs. Give two files.")
-    for output in filter(None, [report, pairs]):
-        columns = click.get_current_context().params["columns"]
-        recordings = (path for path, _ in files_of([*tracks, *truth]))
-        refuse_to_overwrite(output, model, *recordings, *filter(None, [columns]))
-        require_writable(output)
     evaluation = api.evaluate(model, tracks, truth, feed, truth_datum)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
-    click.echo(json.dumps(figures) if as_json else evaluation.table())
+    show(json.dumps(figures) if as_json else evaluation.table())
     if pairs:
         write_pairs(evaluation, pairs)
         log.info("Wrote %s.", pairs)

@@ -9,14 +9,13 @@ from typing import Any
 
 import click
 
-from trackalt_bridge.errors import InputError
+from trackalt.cli.command import INPUT
 from trackalt_bridge.feed import DATUMS, Feed
 
-PATH = click.Path(path_type=Path)
 FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-truth_option = click.option("--truth", multiple=True, required=True, type=PATH, help="A truth log. May be repeated.")
+truth_option = click.option("--truth", multiple=True, required=True, type=INPUT, help="A truth log. May be repeated.")
 truth_datum_option = click.option(
     "--truth-datum",
     type=click.Choice(DATUMS, case_sensitive=False),
@@ -64,7 +63,13 @@ def _source_number(text: str) -> int:
 def feed_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --columns, --source and --date, and passes them to the command as `feed`."""
 
-    @click.option("--columns", type=PATH, metavar="FILE.toml", help="Maps a vendor's column names and units to ours.")
+    @click.option(
+        "--columns",
+        type=INPUT,
+        multiple=True,
+        metavar="FILE.toml",
+        help="Maps a vendor's column names and units to ours. May be repeated.",
+    )
     @click.option(
         "--source", type=_source_number, metavar="SAC/SIC", help="The tracker to take, of several in ASTERIX."
     )
@@ -75,17 +80,12 @@ def feed_options(command: Callable[..., None]) -> Callable[..., None]:
         help="The UTC date of the first record, where records have only the time of day.",
     )
     @functools.wraps(command)
-    def with_feed(columns: Path | None, source: int | None, date: datetime | None, **others: Any) -> None:
+    def with_feed(columns: tuple[Path, ...], source: int | None, date: datetime | None, **others: Any) -> None:
         column_map = None
         if columns:
             from trackalt_bridge.column_map import load_column_map
 
-            column_map = load_column_map(columns)
+            column_map = load_column_map(*columns)
         command(feed=Feed(source, date.date() if date else None, column_map), **others)
 
     return with_feed
-
-
-def refuse_to_overwrite(output: Path | None, *inputs: Path) -> None:
-    if output and output.is_file() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise InputError(f"{output} is also an input, and would be lost. Give another output.")

@@ -13,6 +13,10 @@ Share = Annotated[float, Meta(ge=0, lt=1)]
 Weight = Annotated[float, Meta(ge=0, le=100)]
 Width = Annotated[int, Meta(ge=1, le=256)]
 
+# What training writes in its folder.
+RUN_FILE = "run.npz"
+CURVES_FILE = "learning-curves.png"
+
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """docs/training.md describes each setting."""

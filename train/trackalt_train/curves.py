@@ -6,9 +6,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trackalt_bridge.atomic import replacing
+from trackalt_train.config import CURVES_FILE
 from trackalt_train.run_folder import Run
-
-CURVES_FILE = "learning-curves.png"
 
 
 def curves_figure(run: Run) -> Figure:

@@ -14,14 +14,12 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE
 from trackalt_edge.manifest import Training
 from trackalt_edge.site_model import RADAR, SITE, SiteModel
-from trackalt_train.config import Config
+from trackalt_train.config import RUN_FILE, Config
 from trackalt_train.examples import Examples
 from trackalt_train.network_fit import Curves
 from trackalt_train.sequences import Float32s
 from trackalt_train.splits import Split
 from trackalt_train.svm import Svm
-
-RUN_FILE = "run.npz"
 
 
 @dataclass

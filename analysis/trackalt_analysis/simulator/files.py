@@ -2,7 +2,7 @@
 
 import gzip
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,12 @@ from trackalt_analysis.simulator.mishaps import MISHAPS
 from trackalt_analysis.simulator.recording import Simulation, simulate
 from trackalt_analysis.simulator.scenario import Scenario
 from trackalt_bridge.atomic import replacing
+from trackalt_bridge.overwriting import replacing_only_ours
 from trackalt_bridge.records import UPDATE_COLUMNS, track_ids
+
+
+def _site_paths(folder: Path, prefix: str) -> list[Path]:
+    return [*(folder / f"{prefix}-{part}.csv.gz" for part in ("tracks", "truth", "answers")), folder / "radars.csv"]
 
 
 def write_site(simulation: Simulation, folder: Path, prefix: str) -> list[Path]:
@@ -22,21 +27,24 @@ def write_site(simulation: Simulation, folder: Path, prefix: str) -> list[Path]:
     updates, points, radars = simulation.updates, simulation.truth.points, simulation.radars
     ids = pa.array(track_ids(updates).tolist(), pa.string())
     true_alt_m = pa.array(simulation.true_alt_m, from_pandas=True)  # so that NaN is written as empty
-    tables = {
-        f"{prefix}-tracks.csv.gz": {name: ids if name == "track_id" else updates[name] for name in UPDATE_COLUMNS},
-        f"{prefix}-truth.csv.gz": {
+    tables = [
+        {name: ids if name == "track_id" else updates[name] for name in UPDATE_COLUMNS},
+        {
             "time": points["time"],
             "aircraft_id": np.array(simulation.truth.aircraft_ids, str)[points["aircraft"]],
             **{name: points[name] for name in ("lat_deg", "lon_deg", "alt_m")},
         },
-        f"{prefix}-answers.csv.gz": {"time": updates["time"], "track_id": ids, "true_alt_m": true_alt_m},
-        "radars.csv": {name: radars[name] for name in ("radar_id", "lat_deg", "lon_deg", "alt_m")},
-    }
-    return [_write(pa.table(columns), folder / name) for name, columns in tables.items()]
+        {"time": updates["time"], "track_id": ids, "true_alt_m": true_alt_m},
+        {name: radars[name] for name in ("radar_id", "lat_deg", "lon_deg", "alt_m")},
+    ]
+    paths = _site_paths(folder, prefix)
+    for columns, path in zip(tables, paths, strict=True):
+        _write(pa.table(columns), path)
+    return paths
 
 
 def simulate_site(
-    folder: Path, seed: int = 0, hours: float = Scenario.hours, mishaps: Iterable[str] = ()
+    folder: Path, seed: int = 0, hours: float = Scenario.hours, mishaps: Collection[str] = ()
 ) -> list[Path]:
     """Write `train`, and two parts a third as long from later days: `test`, and `odd`, of unusual flights only.
 
@@ -49,19 +57,19 @@ def simulate_site(
         "test": Scenario(seed=seed, day=days, hours=hours / 3),
         "odd": Scenario(seed=seed, day=2 * days, hours=hours / 3, unusual_share=1.0),
     }
-    paths = [path for prefix, part in parts.items() for path in write_site(simulate(part), folder, prefix)]
-    for name in mishaps:
-        simulation, touched = MISHAPS[name](parts["test"])
-        paths += write_site(
-            replace(simulation, true_alt_m=np.where(touched, simulation.true_alt_m, np.nan)), folder, name
-        )
-    return list(dict.fromkeys(paths))
+    paths = list(dict.fromkeys(path for prefix in (*parts, *mishaps) for path in _site_paths(folder, prefix)))
+    with replacing_only_ours(folder, paths):
+        for prefix, part in parts.items():
+            write_site(simulate(part), folder, prefix)
+        for name in mishaps:
+            simulation, touched = MISHAPS[name](parts["test"])
+            write_site(replace(simulation, true_alt_m=np.where(touched, simulation.true_alt_m, np.nan)), folder, name)
+    return paths
 
 
-def _write(table: pa.Table, path: Path) -> Path:
+def _write(table: pa.Table, path: Path) -> None:
     text = pa.BufferOutputStream()
     csv.write_csv(table, text, csv.WriteOptions(quoting_style="none", quoting_header="none"))
     with replacing(path) as file:
         # No time stamp in the gzip header, so that one seed gives the same bytes.
         file.write(gzip.compress(text.getvalue(), 3, mtime=0) if path.suffix == ".gz" else text.getvalue())
-    return path

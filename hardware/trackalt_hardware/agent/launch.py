@@ -9,13 +9,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from trackalt_hardware.agent.store import Refused, Release, Store
-from trackalt_hardware.payload import MODEL
+from trackalt_hardware.payload import MODEL, SELF_TEST
 
 USER = "trackalt"
 STATE_FOLDER = "var/lib/trackalt"
 SELF_TEST_WITHIN_S = 1800
-# The running service holds the accelerator, the recording folder and the saved calibration.
-_NOT_IN_SELF_TEST = ("--device", "--record", "--state")
 
 
 def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
@@ -31,7 +29,7 @@ def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
     os.chdir(release.folder)
     run = [sys.executable, "-s", "-m", "trackalt", "run", str(release.folder / MODEL)]
     interpreter = ["--interpreter", "tflite"] if release.for_coral else []
-    test = [*run, *interpreter, *_without(_NOT_IN_SELF_TEST, release.arguments), "--in", "-", "--out", "-"]
+    test = [*run, *interpreter, *release.arguments, *SELF_TEST]
     if self_test:
         # If memory runs out, the kernel should end the test and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -69,16 +67,6 @@ def self_test(store: Store, release: Release) -> None:
         raise Refused(f"The self-test was ended by signal {-result.returncode}. Signal 9 means too little memory.")
     if result.returncode:
         raise Refused("The self-test failed on the device: " + result.stderr.strip().rpartition("\n")[2])
-
-
-def _without(options: tuple[str, ...], arguments: list[str]) -> list[str]:
-    kept, rest = [], iter(arguments)
-    for argument in rest:
-        if argument in options:
-            next(rest, None)
-        elif argument.partition("=")[0] not in options:
-            kept.append(argument)
-    return kept
 
 
 def _drop_torn(cache: Path) -> None:

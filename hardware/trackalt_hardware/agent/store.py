@@ -14,7 +14,7 @@ from pathlib import Path
 
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
-from trackalt_hardware.payload import MODEL, RUNTIME, SETTINGS, sha256_of
+from trackalt_hardware.payload import MODEL, RUNTIME, RUNTIME_LINK, SETTINGS, sha256_of
 
 
 class Refused(Exception):
@@ -37,7 +37,7 @@ class Release:
 
     @property
     def runtime(self) -> Path:
-        return (self.folder / "runtime").resolve()
+        return (self.folder / RUNTIME_LINK).resolve()
 
     @property
     def for_coral(self) -> bool:
@@ -126,7 +126,7 @@ class Store:
             staged = self.staging("release")
             for name, path in files.items():
                 write(staged / name, path.read_bytes())
-            (staged / "runtime").symlink_to(f"../../runtimes/{runtime.name}")
+            (staged / RUNTIME_LINK).symlink_to(f"../../runtimes/{runtime.name}")
             self._publish(staged, folder)
         for name, path in files.items():  # deploying a model again mends a copy that the card has damaged
             if sha256_of(folder / name) != sha256_of(path):
