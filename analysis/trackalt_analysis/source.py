@@ -27,6 +27,7 @@ class Source:
     datum: str | None = None  # of a truth log's geometric altitudes
     has_pressure: bool = False  # whether it may have pressure altitudes beside those
     names: list[str] | None = None  # the plain names of a table's columns
+    alt_offset_m: float | None = None  # to add to a truth log's altitudes; `datum` is then that of the sums
 
 
 def wrong_kind(path: Path, kind: Kind, wanted: Kind, verb: str = "is") -> str:

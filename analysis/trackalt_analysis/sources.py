@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from trackalt_analysis import asterix_files, formats, mapped_tables, mapping_guess, opensky, recorded, truth_formats
-from trackalt_analysis.site import Logged
 from trackalt_analysis.source import Source, wrong_kind
 from trackalt_analysis.tally import Tally
 from trackalt_analysis.truth_maps import Log, offset_m, require_all_used, truth_map_for
 from trackalt_bridge.column_map import OURS, Kind
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.mapping import Mapping, blank_placeholders
+from trackalt_bridge.mapping import Mapping
 from trackalt_bridge.recording_file import is_recording, jsonl_keys, sniff_wire_format
 from trackalt_bridge.spellings import plain_name
 
@@ -121,17 +120,9 @@ def _log(path: Path, source: Source) -> Log:
 def _as_mapped(path: Path, source: Source, feed: Feed) -> Source:
     chosen = truth_map_for(feed.columns, _log(path, source))
     alt_offset_m = offset_m(chosen, str(path))
-    if source.datum and chosen.datum not in (None, source.datum) and chosen.alt_offset_m is None:
+    if source.datum and chosen.datum not in (None, source.datum) and alt_offset_m is None:
         raise InputError(
             f"{path} has altitudes in the datum {source.datum}, not {chosen.datum} as [truth] says. "
             "Give the difference there as alt_offset_m, or take the datum out."
         )
-
-    def raised(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-        for logged in source.read(path, feed, tally):
-            for name in ("alt_m", "pressure_alt_m", "msl_alt_m"):
-                blank_placeholders(logged.points[name])
-                logged.points[name] += alt_offset_m
-            yield logged
-
-    return dataclasses.replace(source, datum=chosen.datum or source.datum, read=raised if alt_offset_m else source.read)
+    return dataclasses.replace(source, datum=chosen.datum or source.datum, alt_offset_m=alt_offset_m)

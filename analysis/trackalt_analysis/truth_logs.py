@@ -111,14 +111,6 @@ def spread_whole_seconds(points: Records) -> None:
             time[rows] += (missed + np.arange(len(rows)) - first) / per_second
 
 
-def lost_seconds(points: Records) -> bool:
-    """Whether most points share their aircraft's time with the one before, and every time is a whole minute."""
-    if (points["time"] % 60 != 0).any() or np.isfinite(points["heard_time"]).any():
-        return False
-    minutes = np.unique(points["aircraft"] + 1j * points["time"])
-    return 3 * len(minutes) < len(np.unique(points[["aircraft", "time", "lat_deg", "lon_deg"]]))
-
-
 def stale(points: Records) -> NDArray[np.bool_]:
     """Which LOGGED points, by aircraft and time, repeat the last position: at its time, or while moving."""
     same = {name: np.diff(points[name], prepend=np.nan) == 0 for name in ("aircraft", "time", "lat_deg", "lon_deg")}

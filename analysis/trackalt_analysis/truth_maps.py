@@ -33,14 +33,14 @@ def truth_map_for(columns: ColumnMap | None, truth_log: Log) -> TruthMap:
     )
 
 
-def offset_m(chosen: TruthMap, name: str) -> float:
-    """What to add to the altitudes of the log called `name`."""
+def offset_m(chosen: TruthMap, name: str) -> float | None:
+    """What to add to the altitudes of the log called `name`, if the user has said."""
     if chosen.needs_offset and chosen.alt_offset_m is None:
         raise InputError(
             f"{name} needs its altitude offset: the model was trained with one, and an offset holds for one log only. "
             "Give --columns a file with alt_offset_m under [truth]. It may be 0."
         )
-    return chosen.alt_offset_m or 0.0
+    return chosen.alt_offset_m
 
 
 def require_all_used(columns: ColumnMap | None, logs: Sequence[Log]) -> None:

@@ -75,8 +75,12 @@ def _truth_points(
     if datum == "pressure" and source.has_pressure:
         points["alt_m"], points["pressure_alt_m"] = points["pressure_alt_m"], np.nan
     elif np.isfinite(points["msl_alt_m"]).any():
-        datum = truth_logs.choose_height(path, points, stated)
+        if source.datum and source.alt_offset_m is not None:
+            truth_logs.choose_height(path, points, "msl" if datum == "msl" else None)
+        else:
+            datum = truth_logs.choose_height(path, points, stated or source.datum)
     points = _true_points(points, counts)
+    points["alt_m"] += source.alt_offset_m or 0.0  # only now, since a placeholder is known by the value as logged
     truth_logs.explain(counts)
     return points, datum
 
@@ -88,12 +92,6 @@ def _true_points(points: Records, counts: Tally) -> Records:
         counts.usable -= len(points)
         return counts.sift(points, [(reason, np.broadcast_to(faulty, len(points)))])
 
-    if truth_logs.lost_seconds(points):
-        counts.refusal = (
-            "its times are whole minutes that many positions share, so the seconds were lost in saving, as a "
-            "spreadsheet does. Give the file as the logger wrote it"
-        )
-        return without("time with no seconds", True)
     truth_logs.spread_whole_seconds(points)
     reason, no_altitude = altitude_fault(points)
     points = without(truth_logs.PRESSURE_ONLY, no_altitude & np.isfinite(points["pressure_alt_m"]))

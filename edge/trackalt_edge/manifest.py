@@ -80,16 +80,7 @@ class Training(msgspec.Struct):
         source = self.source if given.source is None else given.source
         columns = given.columns or self.columns
         if given.columns and self.columns:
-            known = self.columns
-            tracks = given.columns.tracks or known.tracks
-            columns = ColumnMap(
-                tracks=tracks,
-                truth=given.columns.truth or known.truth,
-                datum=given.columns.datum or (None if given.columns.truth else known.datum),
-                sbs_utc_offset=given.columns.sbs_utc_offset,
-                layout=given.columns.layout or (known.layout if tracks == known.tracks else None),
-                remembered=True,
-            )
+            columns = given.columns.over(self.columns)
         return dataclasses.replace(given, source=source, columns=columns)
 
 

@@ -1,4 +1,6 @@
 import re
+from functools import reduce
+from operator import xor
 from pathlib import Path
 
 import msgspec
@@ -108,3 +110,30 @@ def test_a_truth_log_among_the_tracks_is_told_to_take_its_own_option(name):
 def test_tracks_given_as_truth_are_named():
     with pytest.raises(InputError, match="is a track recording, where a truth log is wanted"):
         read_truth([Path("tracks.csv")])
+
+
+def test_an_offset_does_not_hide_a_log_of_zeros():
+    Path("zeros.csv").write_text(FILES["ours.csv"].replace(",7", ",0") + "1772366401,c,5,6,0\n")
+    with pytest.raises(InputError, match="no real altitude"):
+        altitudes(columns_of("[truth]\nalt_offset_m = 200"), "zeros.csv")
+
+
+@pytest.mark.parametrize(
+    ("settings", "alt_m", "datum"),
+    [
+        ("alt_offset_m = -2", 536, "wgs84"),
+        ('datum = "msl"', 500, "msl"),
+        ('datum = "msl"\nalt_offset_m = -2', 498, "msl"),
+    ],
+)
+def test_a_log_with_two_heights_gives_the_one_that_its_section_names(settings, alt_m, datum):
+    bodies = ["GPRMC,120000,A,5600.0,N,01100.0,E,9,0,010326,,", "GPGGA,120000,5600.0,N,01100.0,E,1,9,1.0,500,M,38,M,,"]
+    Path("log.nmea").write_text("".join(f"${body}*{reduce(xor, body.encode()):02X}\r\n" for body in bodies))
+    truth = read_truth([Path("log.nmea")], None, Feed(columns=columns_of(f"[truth]\n{settings}")))
+    assert (truth.points["alt_m"].tolist(), truth.datum) == ([alt_m], datum)
+
+
+def test_a_model_takes_an_offset_on_top_of_the_columns_that_it_remembers(model, monkeypatch):
+    monkeypatch.setattr(model.manifest.training, "columns", remembered(columns_of(FEET + "alt_offset_m = 10")))
+    feed = model.manifest.training.feed(Feed(columns=columns_of("[truth]\nalt_offset_m = 1")))
+    assert altitudes(feed.columns, "feet.csv") == [305.8]
