@@ -198,15 +198,13 @@ def test_the_examples_on_the_page_run(model_path, site, tmp_path, monkeypatch, p
 
 def test_data_frames_in_a_vendors_columns_score_as_our_files_do(site, model_path, tmp_path):
     files = site / "odd-tracks.csv.gz", site / "odd-truth.csv.gz"
-    tracks, truth = (
-        pd.read_csv(path, float_precision="round_trip", dtype={"aircraft_id": "category"}) for path in files
-    )
+    tracks, truth = (pd.read_csv(path, float_precision="round_trip", dtype={1: "category"}) for path in files)
     truth["Height"], truth["notes"] = truth.pop("alt_m") / 0.3048, [[1]] * len(truth)
     truth.index = pd.to_datetime((truth.pop("time") * 1e6).round(), unit="us", utc=True)
     tracks["radar_id"] = tracks["radar_id"].astype(object)
     (tmp_path / "truth.toml").write_text('[truth]\nalt_m = { column = "Height", unit = "ft" }')
     halves = [tracks[::2], tracks[1::2]]
-    scores = trackalt.evaluate(model_path, halves, truth, columns=tmp_path / "truth.toml").scores
-    assert vars(scores) == pytest.approx(vars(trackalt.evaluate(model_path, *files).scores))
-    with pytest.raises(trackalt.InputError, match="truth-DataFrame-1 has no column alt_m"):
-        trackalt.train(tracks, truth, tmp_path / "run", radars=pd.read_csv(site / "radars.csv"))
+    scores = library.evaluate(model_path, halves, truth, columns=tmp_path / "truth.toml").scores
+    assert vars(scores) == pytest.approx(vars(library.evaluate(model_path, *files).scores))
+    with pytest.raises(library.InputError, match="truth-DataFrame-1 has no column alt_m"):
+        library.train(tracks, truth, tmp_path / "run", radars=pd.read_csv(site / "radars.csv"))

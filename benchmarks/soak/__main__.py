@@ -13,7 +13,7 @@ from benchmarks.soak.feed import TroubledFeed
 from benchmarks.soak.line import Counts, Line, SoakFailed
 from benchmarks.speed.__main__ import ROOT
 from benchmarks.speed.setting import default_model, flights
-from trackalt.cli.options import PATH
+from trackalt.cli.command import PATH
 from trackalt_bridge.formats import CSV
 from trackalt_bridge.records import Updates
 from trackalt_edge.model_file import load_model

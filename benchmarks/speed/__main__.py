@@ -6,7 +6,7 @@ import click
 
 from benchmarks.speed.setting import Setting, default_model
 from benchmarks.speed.tables import TABLES, Rows
-from trackalt.cli.options import PATH
+from trackalt.cli.command import PATH
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_hardware.bench import hardware

@@ -61,7 +61,7 @@ def test_ids_stay_text_and_the_terminal_is_restored(start, terminal, updates, en
     process = start()
     process.stdin.write(UPDATE_HEADER + encode_updates(update))
     process.stdin.flush()
-    assert ENTER in shown_until(terminal, rb"[red]a\x9b2J:smile:")
+    assert ENTER in shown_until(terminal, rb"[red]a\u009b2J:smile:")
     # Ctrl-C reaches the whole group.
     (os.killpg if ending == signal.SIGINT else os.kill)(process.pid, ending)
     shown = shown_until(
