@@ -30,7 +30,7 @@ AGREEING_LEGS, CLEAR_SIGMAS, LEAST_LEGS = 0.9, 2.0, 2
 FEW_FLIGHTS_SHARE = 0.15
 MOST_NAMED = 8
 FEET = "is 3.3 times the tracker's altitude. The likely cause is feet, in the truth."
-MENDS = "Mend that truth (--columns states a log's unit and offset), or leave it out."
+MENDS = "Mend that truth (--columns states a log's unit, and its alt_offset_m), or leave it out."
 
 
 class Part(Enum):
@@ -158,9 +158,12 @@ def _apart(legs: Legs, above_m: Floats, scatter_m: Floats, group: Ints, part: Pa
         judged = (flights > 1.5) | (part == Part.WHOLE)  # a file of one flight is judged as a flight
         agrees = judged & (np.bincount(group, legs.votes * (toward_m > size_m[group] / 2)) > AGREEING_FLIGHTS * flights)
     shifted = agrees & (size_m > np.maximum(gaps.doubt_m, NOTICED_M))
-    # Two groups on either side of the norm may be grossly apart from each other.
-    widest_m = np.maximum(*(side * gaps.offset_m - (side * gaps.offset_m)[shifted].min(initial=0) for side in (1, -1)))
-    gross = shifted & ((size_m if part == Part.FLIGHT else widest_m) > GROSS_M)
+    gross = shifted & (size_m > GROSS_M)
+    if part != Part.FLIGHT and not gross.any():  # two on either side of the norm may be grossly apart from each other
+        ends = [np.where(agrees, side * gaps.offset_m - gaps.doubt_m, -np.inf).argmax() for side in (1, -1)]
+        width_m = np.ptp(gaps.offset_m[ends])
+        if agrees[ends].all() and width_m > max(GROSS_M, gaps.doubt_m[ends].sum()):
+            shifted[ends] = gross[ends] = True
 
     rise_m, span_m = high.offset_m - low.offset_m, high.alt_m - low.alt_m
     least_m = np.maximum(np.maximum(np.hypot(low.doubt_m, high.doubt_m), NOTICED_SCALE * span_m), GROSS_M)
