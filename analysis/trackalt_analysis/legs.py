@@ -31,7 +31,7 @@ CHANCE_RECORDINGS = 30
 WEATHER_SHARE = 0.75
 MOST_ROUNDS, SETTLED_M = 12, 2.0
 # The groups between these shares of the flights are equally fit to be the norm, and the tracker decides among them.
-MIDDLE_SHARES = (0.375, 0.625)
+MIDDLE_SHARES = (0.42, 0.58)
 
 
 @dataclass(frozen=True)
@@ -59,26 +59,30 @@ class Legs:
     """Half minutes of the matched flights, each beside the nearest legs of other flights."""
 
     def __init__(self, updates: Updates, matching: Matching, rows: Mask) -> None:
-        self.rows = np.flatnonzero(rows)
+        self._source = matching.flight * (matching.log.max() + 1) + matching.log
         updates, flight, log = updates[rows], matching.flight[rows], matching.log[rows]
         keys = pd.DataFrame({"flight": flight, "log": log, "slot": updates["time"] // LEG_S})
         self.leg = keys.groupby(list(keys)).ngroup().to_numpy()  # of each of the rows
-        self.first_row = self.rows[np.unique(self.leg, return_index=True)[1]]
+        self.first_row = np.flatnonzero(rows)[np.unique(self.leg, return_index=True)[1]]
         self.flight = np.unique(matching.flight[self.first_row], return_inverse=True)[1]
         self.votes = 1 / np.bincount(self.flight)[self.flight]  # so that each flight counts as one
-        self.alt_m = self.means(updates["alt_m"])
-        self.error_m = self.means(matching.true_alt_m[rows]) - self.alt_m
+        self.alt_m, tracked_m = self.means(matching.true_alt_m[rows]), self.means(updates["alt_m"])
+        self.error_m = self.alt_m - tracked_m
         place_m = np.column_stack([self.means(axis_m) for axis_m in earth_centred_m(updates).T])
-        self._neighbours = self._nearest(place_m)
+        self._neighbours = self._nearest(place_m, tracked_m)
         self._remote_m = np.linalg.norm(place_m[self._neighbours[:, 0]] - place_m, axis=1)
 
     def means(self, values: Floats) -> Floats:
         """Over each leg, of a value for each of the rows."""
         return np.asarray(np.bincount(self.leg, values) / np.bincount(self.leg))
 
-    def _nearest(self, place_m: Floats) -> Ints:
-        stretch = HEIGHT_WEIGHT * np.sqrt(place_m.var(axis=0).sum() / max(self.alt_m.var(), 1.0))
-        points, share = np.column_stack([place_m, stretch * self.alt_m]), self.flight % SHARES
+    def rows_of(self, own: Mask) -> Ints:
+        """All the matched updates of the flights and logs that these legs are from."""
+        return np.flatnonzero(np.isin(self._source, self._source[self.first_row[own]]))
+
+    def _nearest(self, place_m: Floats, alt_m: Floats) -> Ints:
+        stretch = HEIGHT_WEIGHT * np.sqrt(place_m.var(axis=0).sum() / max(alt_m.var(), 1.0))
+        points, share = np.column_stack([place_m, stretch * alt_m]), self.flight % SHARES
         neighbours = np.zeros((len(points), NEIGHBOURS), np.int64)
         for own in np.unique(share):
             others = np.flatnonzero((share != own) | (not share.any()))  # a lone flight has only itself
@@ -107,11 +111,13 @@ class Legs:
                 break
         low_m, high_m = (weighted_quantile(offset_m, flights, everything, share)[0] for share in MIDDLE_SHARES)
         norm_m = np.clip(np.median(above_m - error_m), low_m, high_m)
+        norm_m = offset_m[np.abs(offset_m - norm_m).argmin()]
         offset_m -= norm_m
         return above_m - norm_m, self.scatter_m(error_m - np.where(np.abs(offset_m) > gross_m, offset_m, 0)[group])
 
-    def gaps(self, above_m: Floats, scatter_m: Floats, group: Ints, rows: Mask | slice = slice(None)) -> Gaps:
-        """From these legs, among which each group must have one."""
+    def gaps(self, above_m: Floats, scatter_m: Floats, group: Ints, only: Mask | None = None) -> Gaps:
+        """From these legs, or from all of a group that has none of them."""
+        rows = slice(None) if only is None else only | (np.bincount(group, only) == 0)[group]
         group, scatter_m = group[rows], scatter_m[rows]
         weights = scatter_m**-PRECISION_POWER
         parts, part = np.unique(self.flight[rows] * len(self.flight) + group, return_inverse=True)
@@ -124,10 +130,14 @@ class Legs:
         )
         return Gaps(offset_m, usual_m * np.maximum(chance, WEATHER_SHARE), alt_m)
 
-    def scales(self, above_m: Floats, scatter_m: Floats, group: Ints) -> tuple[Gaps, Gaps]:
-        """The gaps in the lowest and in the highest third of each group's heights."""
+    def without_weightiest_flight(self, scatter_m: Floats, group: Ints, rows: Mask) -> Mask:
+        """These legs, but for those of the flight that counts most among them in each group."""
+        weights = pd.Series(np.bincount(self.flight, rows * scatter_m**-PRECISION_POWER)[self.flight])
+        return np.asarray(rows & (weights < weights.groupby(group).transform("max")))
+
+    def thirds(self, group: Ints) -> list[Mask]:
+        """The legs in the lowest and in the highest third of their group's heights."""
         heights_m = pd.Series(self.alt_m).groupby(group)
         low_m, high_m = (heights_m.quantile(share).to_numpy()[group] for share in (0.05, 0.95))
         third_m = (high_m - low_m) / 3
-        low, high = self.alt_m <= low_m + third_m, self.alt_m >= high_m - third_m
-        return self.gaps(above_m, scatter_m, group, low), self.gaps(above_m, scatter_m, group, high)
+        return [self.alt_m <= low_m + third_m, self.alt_m >= high_m - third_m]

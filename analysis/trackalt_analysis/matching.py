@@ -11,13 +11,11 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
-from scipy.signal import find_peaks
 
-from trackalt_analysis.clock_offset import truth_ahead_s
 from trackalt_analysis.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
 from trackalt_analysis.mismatch import refuse_other_units, refuse_shared_track_id, why_nothing_matches
-from trackalt_analysis.motion import Motion, compare_motion
+from trackalt_analysis.motion import Motion
+from trackalt_analysis.pairing import couples, pair_up, ranked
 from trackalt_analysis.runs import Ints, Mask, in_order_of_appearance, moving_mean, run_numbers, track_numbers
 from trackalt_analysis.site import Truth
 from trackalt_bridge.errors import InputError
@@ -25,13 +23,6 @@ from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats, Updates
 
 __all__ = ["Dropped", "Matching", "match", "track_numbers"]
 
-# The commonest distance between a track and its aircraft. Logs and clocks are good to about the first figure; beyond
-# the second, the two are not the same thing.
-USUAL_MISS_M = (10.0, 2500.0)
-# It is also small beside the area that the tracks cover; otherwise it is the distance to whatever happens to be near.
-USUAL_MISS_PER_SPREAD = 0.25
-GATE_PER_USUAL_MISS = 4.0
-SMOOTHING_BINS = 6
 # A track's path must stay within the gate on average, over this many updates either way; one update may stray further.
 PATH_UPDATES = 8
 STRAY_GATES = 2.0
@@ -40,17 +31,10 @@ FAR_GATES = 4.0
 FOLLOWS_UPDATES = 40
 # A rival must be this many times farther off to leave no doubt.
 CLEAR_RATIO = 2.0
-# With this share of the nearby updates moving otherwise, they may have set the gate, and it is set again without them.
-CLUTTERED_SHARE = 0.05
 # A height is absurd this far beyond the errors of the tracks that move with an aircraft, or their whole span if more.
 ABSURD_M = 50.0
-# It takes this many such updates to know that span.
-LEAST_ALIKE = 10
-
-# An update beside one flight that it may belong to. `path_m` is `miss_m` averaged along the track.
-PAIR = np.dtype(
-    [("update", "i8"), ("track", "i8"), ("flight", "i8"), ("miss_m", "f8"), ("path_m", "f8"), ("motion", "i1")]
-)
+# It takes this many such updates to know that span, and this many are plenty.
+LEAST_KNOWN, MOST_KNOWN = 10, 20_000
 
 
 class Dropped(Enum):
@@ -80,6 +64,7 @@ class Matching:
     dropped: Mapping[Dropped, int]  # updates
     truth_spikes: int  # truth points left out
     gate_m: float
+    moved: bool  # whether any track was seen to move with its aircraft
     truth_ahead_s: float  # found from the paths, and allowed for
 
     @property
@@ -105,10 +90,11 @@ class Matching:
         counts += [f"{self.truth_spikes:,} truth spikes"] * bool(self.truth_spikes)
         side = "ahead of" if self.truth_ahead_s > 0 else "behind"
         clock = f" The truth's clock is {abs(self.truth_ahead_s):g} s {side} the tracker's, which is allowed for."
+        still = " No matched track moves far enough to tell it from clutter: check them with `evaluate --pairs`."
         return (
             f"Matched {self.matched:,} of {len(self.flight):,} updates to {self.flights:,} "
             f"flight{'s' * (self.flights != 1)}, with a gate of {self.gate_m:,.0f} m. "
-            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}"
+            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}{still * (not self.moved)}"
         )
 
 
@@ -125,22 +111,16 @@ def match(updates: Updates, truth: Truth) -> Matching:
     count, updates = len(updates), updates if len(real) == len(updates) else updates[real]
     place_m, track = earth_centred_m(updates), track_numbers(updates)
     refuse_shared_track_id(updates, place_m, track)
-    spread_m = np.sqrt(place_m.var(axis=0).sum())
-    near_m = float(np.clip(USUAL_MISS_PER_SPREAD * spread_m, 5 * USUAL_MISS_M[0], USUAL_MISS_M[1]))
-    ahead_s = truth_ahead_s(paths, updates["time"], place_m, near_m)
+    pairing = pair_up(paths, updates["time"], place_m, track)
+    pairs, gate_m, ahead_s = pairing.pairs, pairing.gate_m, pairing.truth_ahead_s
     time = updates["time"] + ahead_s
-    candidates = _pairs(paths, time, place_m, track)
-    pairs, gate_m = _gated(candidates, paths, time, place_m, near_m)
 
     near = pairs[pairs["miss_m"] < gate_m]
     following = _following(pairs, time, gate_m)
-    true_m = paths.alt_m(following["flight"], time[following["update"]])
-    plausible = ~_absurd(true_m - updates["alt_m"][following["update"]], following["motion"])
-    pairs, true_m = following[plausible], true_m[plausible]
-    best, rival_m = _ranked(pairs, "path_m")
+    pairs = following[_plausible(following, near, paths, time, updates["alt_m"])]
+    best, rival_m = ranked(pairs, "path_m")
     clear = best[rival_m > CLEAR_RATIO * pairs["path_m"][best]]
-    chosen = clear[~_contested(pairs[clear], time)]
-    kept = pairs[chosen]
+    kept = pairs[clear[~_contested(pairs[clear], time)]]
 
     # An update is counted under the last test that it reached.
     reached = {
@@ -156,15 +136,16 @@ def match(updates: Updates, truth: Truth) -> Matching:
     counts = np.bincount(last, minlength=len(reached) + 1).tolist()
     dropped = dict(zip([Dropped.NO_TRUTH, *reached], counts, strict=False)) | {Dropped.MADE_UP: count - len(real)}
     if not len(kept):
-        cause = _why_none_kept(dropped) or why_nothing_matches(updates, paths, _nearest_m(candidates), near_m)
+        cause = _why_none_kept(dropped) or why_nothing_matches(updates, paths, pairing.nearest_m, pairing.near_m)
         raise InputError(f"no track matches the truth. {cause}")
 
     points = paths.point_before(kept["flight"], time[kept["update"]])
-    refuse_other_units(updates["alt_m"][kept["update"]], true_m[chosen], points["log"], truth.logs)
+    true_m = paths.alt_m(kept["flight"], time[kept["update"]])
+    refuse_other_units(updates["alt_m"][kept["update"]], true_m, points["log"], truth.logs)
     (true_alt_m, miss_m), (flight, aircraft, log) = np.full((2, count), np.nan), np.full((3, count), -1, np.int64)
     rows = real[kept["update"]]
     true_alt_m[rows], miss_m[rows], flight[rows] = (
-        true_m[chosen],
+        true_m,
         kept["miss_m"],
         in_order_of_appearance(kept["flight"]),
     )
@@ -180,6 +161,7 @@ def match(updates: Updates, truth: Truth) -> Matching:
         dropped,
         paths.spikes,
         gate_m,
+        bool((kept["motion"] == Motion.ALIKE).any()),
         ahead_s,
     )
 
@@ -187,6 +169,8 @@ def match(updates: Updates, truth: Truth) -> Matching:
 def _why_none_kept(dropped: Mapping[Dropped, int]) -> str | None:
     if dropped[Dropped.TWO_AIRCRAFT] or dropped[Dropped.TWO_TRACKS]:
         return "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
+    if dropped[Dropped.ABSURD_HEIGHT]:
+        return "Those that stay near an aircraft lie far below or above it, like clutter. Give a flight that moves."
     if dropped[Dropped.MOVES_OTHERWISE]:
         return (
             "Those that come near an aircraft do not move with it, so they are clutter or other targets. "
@@ -195,83 +179,9 @@ def _why_none_kept(dropped: Mapping[Dropped, int]) -> str | None:
     return None
 
 
-def _pairs(paths: FlightPaths, time: Floats, place_m: Floats, track: Ints) -> NDArray[np.void]:
-    """Each update with the few flights nearest to it, ordered by flight, track and time."""
-    update, flight = paths.nearby(time, place_m)
-    order = np.argsort(flight * len(track) + track[update], kind="stable")
-    update, flight = update[order], flight[order]
-    pairs = np.zeros(len(update), PAIR)
-    pairs["update"], pairs["track"], pairs["flight"] = update, track[update], flight
-    pairs["miss_m"] = np.linalg.norm(paths.place_m(flight, time[update]) - place_m[update], axis=1)
-    return pairs[np.isfinite(pairs["miss_m"])]
-
-
-def _ranked(pairs: NDArray[np.void], distance: str) -> tuple[Ints, Floats]:
-    """For each update that has pairs, in order: the row of its closest, and how far off the next is."""
-    update, distance_m = pairs["update"], pairs[distance]
-    least_m, rival_m = np.full((2, update.max(initial=0) + 1), np.inf)
-    np.minimum.at(least_m, update, distance_m)
-    closest = np.flatnonzero(distance_m == least_m[update])
-    best = closest[np.unique(update[closest], return_index=True)[1]]
-    np.minimum.at(rival_m, np.delete(update, best), np.delete(distance_m, best))
-    return best, rival_m[update[best]]
-
-
-def _nearest_m(pairs: NDArray[np.void]) -> Floats:
-    return pairs["miss_m"][_ranked(pairs, "miss_m")[0]]
-
-
-def _gated(
-    candidates: NDArray[np.void], paths: FlightPaths, time: Floats, place_m: Floats, near_m: float
-) -> tuple[NDArray[np.void], float]:
-    """The gate, and the pairs of each track and flight that ever come within it, with their `motion`."""
-    couple = _couples(candidates, time)
-
-    def within(usual_m: float) -> tuple[Mask, NDArray[np.void]]:
-        ever_near = (np.bincount(couple, candidates["miss_m"] < GATE_PER_USUAL_MISS * usual_m) > 0)[couple]
-        pairs = candidates[ever_near]
-        when = time[pairs["update"]]
-        stretch = run_numbers(couple[ever_near], when, NEW_TRACK_AFTER_S)
-        places_m = place_m[pairs["update"]], paths.place_m(pairs["flight"], when)
-        pairs["motion"] = compare_motion(stretch, when, *places_m, usual_m)
-        return ever_near, pairs
-
-    usual_m = _usual_miss_m(_nearest_m(candidates), near_m)
-    ever_near, pairs = within(usual_m)
-    near, unlike = pairs["miss_m"] < GATE_PER_USUAL_MISS * usual_m, pairs["motion"] < Motion.UNTOLD
-    if np.sum(near & unlike) > CLUTTERED_SHARE * np.sum(near):
-        others = np.delete(candidates, np.flatnonzero(ever_near)[unlike])
-        usual_m = _usual_miss_m(_nearest_m(others), near_m) or usual_m
-        pairs = within(usual_m)[1]
-    return pairs, GATE_PER_USUAL_MISS * usual_m
-
-
-def _couples(pairs: NDArray[np.void], time: Floats) -> Ints:
-    """Number each track with each flight."""
-    return run_numbers(pairs["flight"] * len(time) + pairs["track"], time[pairs["update"]], np.inf)
-
-
-def _usual_miss_m(nearest_m: Floats, largest_m: float) -> float:
-    """The tracker's usual horizontal error, or 0 if the tracks follow none of the flights.
-
-    On a log scale, distances to the nearest flight have one hump for tracks that follow it and another, farther out
-    and perhaps much larger, for birds, clutter and aircraft with no truth. We take the first.
-    """
-    edges = np.arange(-3.0, 8.0, 0.025)  # decades of metres
-    counts = np.histogram(np.log10(np.maximum(nearest_m, 0.01)), edges)[0]
-    density = gaussian_filter1d(counts.astype(float), SMOOTHING_BINS, mode="constant")
-    humps, shape = find_peaks(density, prominence=0.005 * density.max())
-    counting_sigma = np.sqrt(density[humps] / (2 * np.sqrt(np.pi) * SMOOTHING_BINS))
-    distinct = shape["prominences"] > np.maximum(0.2 * density[humps], 4 * counting_sigma)
-    humps_m = 10 ** edges[humps[distinct | (density[humps] == density.max())]]
-    if not len(humps_m) or humps_m[0] > largest_m:
-        return 0.0
-    return max(float(humps_m[0]), USUAL_MISS_M[0])
-
-
 def _following(pairs: NDArray[np.void], time: Floats, gate_m: float) -> NDArray[np.void]:
     """The pairs in which the track follows the flight, judged locally so that a track may change its target."""
-    couple = _couples(pairs, time)
+    couple = couples(pairs, time)
     stretch = run_numbers(couple, time[pairs["update"]], NEW_TRACK_AFTER_S)
     pairs["path_m"] = moving_mean(np.minimum(pairs["miss_m"], FAR_GATES * gate_m), stretch, PATH_UPDATES, PATH_UPDATES)
     close = (pairs["path_m"] < gate_m) & (pairs["miss_m"] < STRAY_GATES * gate_m) & (pairs["motion"] != Motion.UNLIKE)
@@ -279,14 +189,27 @@ def _following(pairs: NDArray[np.void], time: Floats, gate_m: float) -> NDArray[
     return pairs[close & follows[couple]]
 
 
-def _absurd(error_m: Floats, motion: Ints) -> Mask:
-    """Which pairs have no motion to vouch for them, and a height that the others rule out: clutter under a hover."""
-    known_m = error_m[(motion == Motion.ALIKE) & np.isfinite(error_m)]
-    if len(known_m) < LEAST_ALIKE:
-        return motion == Motion.PARTING
-    low_m, high_m = np.quantile(known_m, [0.01, 0.99])
-    margin_m = max(high_m - low_m, ABSURD_M)
-    return np.asarray((motion != Motion.ALIKE) & ((error_m < low_m - margin_m) | (error_m > high_m + margin_m)))
+def _plausible(
+    pairs: NDArray[np.void], near: NDArray[np.void], paths: FlightPaths, time: Floats, alt_m: Floats
+) -> Mask:
+    """Which pairs have motion to vouch for them, or else a height like that of the `near` ones that have."""
+
+    def error_m(own: NDArray[np.void]) -> Floats:
+        return np.asarray(paths.alt_m(own["flight"], time[own["update"]]) - alt_m[own["update"]])
+
+    plausible = np.asarray(pairs["motion"] == Motion.ALIKE)
+    if plausible.all():
+        return plausible
+    near = near[np.isfinite(alt_m[near["update"]])]
+    known = near[near["motion"] == Motion.ALIKE]
+    if len(known) < LEAST_KNOWN:  # nothing moved, so only the tracks that ever reach the aircraft's height can say
+        known = near[np.isin(near["track"], near["track"][np.abs(error_m(near)) < ABSURD_M])]
+    if len(known) < LEAST_KNOWN:
+        return np.asarray(pairs["motion"] >= Motion.UNTOLD)
+    low_m, high_m = np.quantile(error_m(known[:: -(-len(known) // MOST_KNOWN)]), [0.01, 0.99])
+    margin_m, own_m = max(high_m - low_m, ABSURD_M), error_m(pairs[~plausible])
+    plausible[~plausible] = ~((own_m < low_m - margin_m) | (own_m > high_m + margin_m))
+    return plausible
 
 
 def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:

@@ -17,8 +17,8 @@ from trackalt_bridge.units import FOOT_M
 ELSEWHERE_M = 700_000.0
 # Heights that differ by less than this may be in a ratio of 3.3 by chance, as a low drone's are over another datum.
 FEET_APART_M = 50.0
-# Read as feet, they must differ by less than this share of the height.
-FEET_FIT = 0.25
+# Read as feet, they must usually differ by less than this share of the height.
+FEET_FIT = 0.3
 # Climbs show the unit if the truth's heights scatter by this much, or this share, and the tracker's follow so closely.
 CLIMB_SCATTER_M, CLIMB_SCATTER_SHARE, CLIMB_CORRELATION = 15.0, 0.03, 0.85
 # How far from a unit's own ratio the ratio of the climbs may be.
@@ -28,7 +28,9 @@ LEAP_MPS, LEAP_M = 600.0, 2000.0
 # An update returns to another target if it is this many times nearer to one of its track's recent updates than to the
 # last, and the last is beyond noise. Noise alone does that to 1 in 13 at the most.
 RETURN_RATIO, RETURN_UPDATES, RETURN_M = 20.0, 32, 50.0
-HOPPING_SHARE = 0.2
+# So many hops are too many: under a constant id, and in a feed that has other ids too.
+HOPPING_SHARES = (0.1, 0.3)
+LEAST_HOPS = 5
 SAMPLE_UPDATES = 4000
 
 
@@ -47,7 +49,7 @@ def in_feet(alt_m: Floats, true_alt_m: Floats) -> str | None:
         return bool(1 / UNIT_TOLERANCE < slope / ratio < UNIT_TOLERANCE)
 
     for name, metres, feet, ratio in (("truth", alt_m, true_alt_m, FOOT_M), ("tracks", true_alt_m, alt_m, 1 / FOOT_M)):
-        fits = np.median(np.abs(metres - FOOT_M * feet)) < FEET_FIT * np.median(np.abs(metres))
+        fits = abs(np.median(metres - FOOT_M * feet)) < FEET_FIT * np.median(np.abs(metres))
         signs = apart_m > FEET_APART_M, fits, climbs_by(ratio)
         if sum(map(bool, signs)) >= 2 and not climbs_by(1):
             return name
@@ -76,7 +78,8 @@ def refuse_shared_track_id(updates: Updates, place_m: Floats, track: Ints) -> No
     away_m = np.linalg.norm(place_m[earlier] - place_m[rows, None], axis=2)
     leaps = away_m[:, 0] > LEAP_M + LEAP_MPS * (updates["time"][rows] - updates["time"][earlier[:, 0]])
     hops = leaps | (away_m[:, 0] > np.maximum(RETURN_RATIO * away_m.min(axis=1), RETURN_M))
-    if hops.mean() > HOPPING_SHARE:
+    several_ids = bool((track_ids(updates)[rows] != track_ids(updates)[0]).any())
+    if hops.sum() >= max(HOPPING_SHARES[several_ids] * len(hops), LEAST_HOPS):
         ids, counts = np.unique(track_ids(updates)[rows[hops]], return_counts=True)
         raise InputError(
             f"many targets share one track id: {hops.mean():.0%} of the updates jump to another target, most of them "

@@ -1,40 +1,34 @@
 """Name truth that stands apart in bias or scale, with the likely cause, and decide whether training can go on."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum
 
 import numpy as np
+import pandas as pd
 
 from trackalt_analysis.legs import Legs
 from trackalt_analysis.matching import Matching
 from trackalt_analysis.mismatch import in_feet
-from trackalt_analysis.runs import Ints, Mask, day_numbers
+from trackalt_analysis.runs import Ints, Mask, day_numbers, run_bounds, track_numbers
+from trackalt_analysis.standing_apart import AGREEING_LEGS, GROSS_M, Part, standing_apart
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.records import Answers, Floats, Status, Updates
+from trackalt_bridge.records import Answers, Status, Updates
 from trackalt_edge.manifest import utc_span
 
 log = logging.getLogger("trackalt")
 
-# Where a tracker is most precise, weather moves it by less than the first figure, and a drone's sorties differ by less
-# than the second. Sea level lies up to the third from the ellipsoid.
-NOTICED_M, GROSS_M, GEOID_M = 35.0, 65.0, 110.0
-# Air 3 °C off the standard changes pressure altitude by this share. It takes this span of heights to measure.
-NOTICED_SCALE, SCALE_SPAN_M = 0.01, 1000.0
-# Of a file's or a night's flights, this share must lie more than halfway to its offset: else it is one odd flight.
-AGREEING_FLIGHTS = 0.6
-# A radar's error changes along a flight, and a datum does not. So this share of its legs must be clearly off.
-AGREEING_LEGS, CLEAR_SIGMAS, LEAST_LEGS = 0.9, 2.0, 2
 # Odd flights are left out without asking as long as they are no more than this share.
 FEW_FLIGHTS_SHARE = 0.15
+# A tracker's altitude that leaps by this much, and by so many of its usual steps, has passed to another aircraft.
+SWAP_M, SWAP_STEPS = 250.0, 12.0
+# Before so many updates, it is only finding the height.
+SETTLING_UPDATES = 20
 MOST_NAMED = 8
-FEET = "is 3.3 times the tracker's altitude. The likely cause is feet, in the truth."
+FEET = {
+    "truth": "is 3.3 times the tracker's altitude. The likely cause is feet, in the truth.",
+    "tracks": "is 0.3 times the tracker's altitude. The likely cause is feet, in the tracks.",
+}
 MENDS = "Mend that truth (--columns states a log's unit, and its alt_offset_m), or leave it out."
-
-
-class Part(Enum):
-    FILE, NIGHT, FLIGHT, WHOLE = range(4)
 
 
 @dataclass(frozen=True)
@@ -50,36 +44,51 @@ class Finding:
 def find_odd_truth(updates: Updates, matching: Matching, answers: Answers | None = None) -> list[Finding]:
     """Files, nights and flights against the others, and then the whole against the tracker, or answers mostly `ok`."""
     rows = np.isfinite(matching.true_alt_m - updates["alt_m"])
-    findings = list(_files_in_feet(updates, matching, rows))
-    for each in findings:
-        rows[each.rows] = False
+    start = pd.Series(updates["time"][rows]).groupby(matching.flight[rows]).transform("min").to_numpy()
+    starts = np.unique(start)
+    night = np.full(len(rows), -1)
+    night[rows] = day_numbers(starts)[np.searchsorted(starts, start)]
+    groups = {Part.FILE: matching.log, Part.NIGHT: night, Part.FLIGHT: matching.flight}
+
+    findings = []
+    for part in (Part.FILE, Part.NIGHT):
+        for finding in _in_feet(updates, matching, np.where(rows, groups[part], -1), part):
+            findings.append(finding)
+            rows[finding.rows] = False
+    swapped = _after_a_swap(updates)
+    rows &= ~swapped
     if not rows.any():
         return findings
-    legs = Legs(updates, matching, rows)
-    start = updates["time"][legs.first_row[np.unique(legs.flight, return_index=True)[1]]]
-    night = day_numbers(np.sort(start))[np.argsort(np.argsort(start))][legs.flight]
-    file = np.unique(matching.log[legs.first_row], return_inverse=True)[1]
 
-    error_m = legs.error_m.copy()
-    for part, group in ((Part.FILE, file), (Part.NIGHT, night), (Part.FLIGHT, legs.flight)):
+    legs = Legs(updates, matching, rows)
+    error_m, named = legs.error_m.copy(), np.zeros(len(legs.error_m), bool)
+    for part, labels in groups.items():
+        group = np.unique(labels[legs.first_row], return_inverse=True)[1]
         if not group.any():
             continue
         above_m, scatter_m = legs.above_others_m(error_m, group, GROSS_M)
-        for number, gap in _apart(legs, above_m, scatter_m, group, part).items():
+        for number, gap in standing_apart(legs, above_m, scatter_m, group, part).items():
             own = group == number
-            own_rows = legs.rows[own[legs.leg]]
-            text = f"{_name(updates, matching, own_rows, part)} {_gap_in_words(updates, matching, own_rows, gap)}"
+            own_rows = legs.rows_of(own)
+            # The rest of a flight, after what may have been a swap, can still speak for its truth.
+            rest = own_rows[swapped[own_rows] & (part == Part.FLIGHT)]
+            rest_m = np.sign(gap.offset_m) * (matching.true_alt_m[rest] - updates["alt_m"][rest])
+            if named[own].all() or np.sum(rest_m < abs(gap.offset_m) / 2) > (1 - AGREEING_LEGS) * len(own_rows):
+                continue
+            named[own] |= gap.gross
+            text = f"{_name(updates, matching, own_rows, part)} {gap.in_words('the other flights')}"
             findings.append(Finding(text, part, own_rows, gap.gross))
-            error_m[own] -= gap.at_m(legs.alt_m[own])  # so that a file is not named again as a night
+            error_m[own] -= gap.at_m(legs.alt_m[own])
 
-    scatter_m, against, other_cause = legs.scatter_m(error_m), "the tracker", ""
+    scatter_m, against, other_cause = legs.scatter_m(error_m), "the tracker", " Or else it is the tracker's own error."
     if answers is not None and np.mean(answers["status"][rows] == Status.OK) > 0.5:
         error_m -= legs.means(np.nan_to_num(answers["correction_m"][rows]))
         against, other_cause = "the corrected altitudes", " Or else the model does not fit this feed."
-    whole = _apart(legs, error_m, scatter_m, np.zeros_like(file), Part.WHOLE).get(0)
+    whole = standing_apart(legs, error_m, scatter_m, np.zeros_like(legs.flight), Part.WHOLE).get(0)
     if whole and whole.gross:
         text = f"The truth as a whole {whole.in_words(against)}{other_cause}"
-        findings.append(Finding(text, Part.WHOLE, legs.rows, False))  # there is no telling which of the two is right
+        # It is not called gross, since there is no telling whether the truth or the tracker is right.
+        findings.append(Finding(text, Part.WHOLE, np.flatnonzero(rows), False))
     return findings
 
 
@@ -94,7 +103,7 @@ def screen_truth(updates: Updates, matching: Matching, odd_truth: str = "stop") 
         odd[each.rows] = True
     lone = all(np.ptp(matching.flight[each.rows]) == 0 for each in gross)
     few = lone and len(gross) <= FEW_FLIGHTS_SHARE * matching.flights
-    if (odd_truth == "stop" and not few) or np.count_nonzero(odd) == matching.matched:
+    if odd_truth == "stop" and not few:
         lines = [
             "the truth does not agree with itself, and a model would learn the difference as the tracker's error.",
             *warnings_of(findings),
@@ -102,6 +111,8 @@ def screen_truth(updates: Updates, matching: Matching, odd_truth: str = "stop") 
         ]
         raise InputError("\n".join(lines))
     warnings = warnings_of(findings)
+    if np.count_nonzero(odd) == matching.matched:
+        raise InputError("\n".join(["no truth is left to learn from.", *warnings, MENDS]))
     if gross:
         flights = len(np.unique(matching.flight[odd]))
         warnings.append(
@@ -119,75 +130,28 @@ def warnings_of(findings: list[Finding]) -> list[str]:
     return texts[:MOST_NAMED] + [f"{len(texts) - MOST_NAMED:,} more stand apart."] * (len(texts) > MOST_NAMED)
 
 
-@dataclass(frozen=True)
-class _Gap:
-    """A group's truth lies `offset_m` above the norm at the height `alt_m`, and gains `scale` for each metre higher."""
-
-    offset_m: float
-    alt_m: float
-    scale: float
-    gross: bool
-
-    def at_m(self, alt_m: Floats) -> Floats:
-        return self.offset_m + self.scale * (alt_m - self.alt_m)
-
-    def in_words(self, against: str) -> str:
-        size = f"lies {abs(self.offset_m):,.0f} m {'above' if self.offset_m > 0 else 'below'} {against}"
-        if self.scale:
-            return (
-                f"{size} at a height of {self.alt_m:,.0f} m, and its heights are {abs(self.scale):.1%} too "
-                f"{'large' if self.scale > 0 else 'small'} for that. The likely cause is pressure altitude, in the "
-                "truth or in the tracks."
-            )
-        geoid = "sea level for the ellipsoid, " if abs(self.offset_m) < GEOID_M else ""
-        return f"{size}. The likely cause is another datum: {geoid}height above take-off or pressure altitude."
+def _after_a_swap(updates: Updates) -> Mask:
+    """Which updates follow a leap in their track's altitude, so that their error says nothing about the truth."""
+    track = track_numbers(updates)
+    order = np.argsort(track, kind="stable")
+    track, first = track[order], run_bounds(track[order])[0]
+    step_m = np.nan_to_num(np.abs(np.diff(updates["alt_m"][order], prepend=0.0)))
+    step_m[np.arange(len(first)) - first < SETTLING_UPDATES] = 0
+    usual_m = (np.bincount(track, step_m) / np.bincount(track))[track]
+    leaps, swapped = np.cumsum(step_m > np.maximum(SWAP_M, SWAP_STEPS * usual_m)), np.zeros(len(updates), bool)
+    swapped[order] = leaps > leaps[first]
+    return swapped
 
 
-def _apart(legs: Legs, above_m: Floats, scatter_m: Floats, group: Ints, part: Part) -> dict[int, _Gap]:
-    """The groups that stand apart, by their numbers."""
-    gaps, (low, high) = legs.gaps(above_m, scatter_m, group), legs.scales(above_m, scatter_m, group)
-    toward_m, size_m = np.sign(gaps.offset_m)[group] * above_m, np.abs(gaps.offset_m)
-    if part == Part.FLIGHT:
-        sizes = np.bincount(group)
-        agrees = (np.bincount(group, toward_m > CLEAR_SIGMAS * scatter_m) >= AGREEING_LEGS * sizes) & (
-            sizes >= LEAST_LEGS
-        )
-        judged = agrees
-    else:
-        flights = np.bincount(group, legs.votes)
-        judged = (flights > 1.5) | (part == Part.WHOLE)  # a file of one flight is judged as a flight
-        agrees = judged & (np.bincount(group, legs.votes * (toward_m > size_m[group] / 2)) > AGREEING_FLIGHTS * flights)
-    shifted = agrees & (size_m > np.maximum(gaps.doubt_m, NOTICED_M))
-    gross = shifted & (size_m > GROSS_M)
-    if part != Part.FLIGHT and not gross.any():  # two on either side of the norm may be grossly apart from each other
-        ends = [np.where(agrees, side * gaps.offset_m - gaps.doubt_m, -np.inf).argmax() for side in (1, -1)]
-        width_m = np.ptp(gaps.offset_m[ends])
-        if agrees[ends].all() and width_m > max(GROSS_M, gaps.doubt_m[ends].sum()):
-            shifted[ends] = gross[ends] = True
-
-    rise_m, span_m = high.offset_m - low.offset_m, high.alt_m - low.alt_m
-    least_m = np.maximum(np.maximum(np.hypot(low.doubt_m, high.doubt_m), NOTICED_SCALE * span_m), GROSS_M)
-    scaled = judged & (span_m > SCALE_SPAN_M) & (np.abs(rise_m) > least_m)
-    return {
-        number: _Gap(high.offset_m[number], high.alt_m[number], rise_m[number] / span_m[number], True)
-        if scaled[number]
-        else _Gap(gaps.offset_m[number], gaps.alt_m[number], 0.0, bool(gross[number]))
-        for number in np.flatnonzero(shifted | scaled).tolist()
-    }
-
-
-def _files_in_feet(updates: Updates, matching: Matching, rows: Mask) -> Iterator[Finding]:
-    order = np.flatnonzero(rows)[np.argsort(matching.log[rows], kind="stable")]
-    for own in np.split(order, np.flatnonzero(np.diff(matching.log[order])) + 1):
-        if in_feet(updates["alt_m"][own], matching.true_alt_m[own]) == "truth":
-            yield Finding(f"{_name(updates, matching, own, Part.FILE)} {FEET}", Part.FILE, own, True)
-
-
-def _gap_in_words(updates: Updates, matching: Matching, rows: Ints, gap: _Gap) -> str:
-    unit = in_feet(updates["alt_m"][rows], matching.true_alt_m[rows]) if gap.gross else None
-    if unit == "tracks":
-        return f"{gap.in_words('the other flights')} Or else the tracks were in feet then."
-    return FEET if unit else gap.in_words("the other flights")
+def _in_feet(updates: Updates, matching: Matching, group: Ints, part: Part) -> list[Finding]:
+    """Given each update's file or night, or -1. A truth file cannot be why the tracks are in feet."""
+    order = np.flatnonzero(group >= 0)[np.argsort(group[group >= 0], kind="stable")]
+    findings = []
+    for own in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+        unit = in_feet(updates["alt_m"][own], matching.true_alt_m[own])
+        if unit and (unit, part) != ("tracks", Part.FILE):
+            findings.append(Finding(f"{_name(updates, matching, own, part)} {FEET[unit]}", part, own, True))
+    return findings
 
 
 def _name(updates: Updates, matching: Matching, rows: Ints, part: Part) -> str:

@@ -198,3 +198,118 @@ def test_no_updates_are_refused():
 def test_reused_track_id_gets_a_new_number():
     updates = feed(track("a", np.array([0.0, 60.0, 121.0])), track("b", np.array([1.0, 61.0])))
     assert list(track_numbers(updates)) == [0, 1, 0, 1, 2]
+
+
+EACH_SECOND = np.arange(0.0, 601.0)
+PATHS_M = {
+    "hovers": np.zeros(601, complex),
+    "comes, hovers and leaves": np.interp(EACH_SECOND, [0, 100, 400, 600], [-1500, 0, 0, 3000]) + 0j,
+    "hovers and leaves": np.interp(EACH_SECOND, [0, 400, 600], [0, 0, 3000]) + 0j,
+    "circles": 80 * np.exp(1j * EACH_SECOND / 8),
+    "passes to and fro": 1000 * np.sin(EACH_SECOND / 40) + 0j,
+}
+
+
+def drone(path_m):
+    """Paths are east + i·north."""
+    points = aircraft(time=EACH_SECOND, north_m=path_m.imag, alt_m=300.0)
+    points["lon_deg"] = path_m.real * DEG_PER_M
+    return points
+
+
+def seen(name, time, path_m, alt_m, sigma_m):
+    updates = track(name, time, speed_mps=0, sigma_m=sigma_m)
+    updates["lat_deg"] += np.imag(path_m) * DEG_PER_M
+    updates["lon_deg"] += np.real(path_m) * DEG_PER_M
+    updates["alt_m"] = alt_m
+    return updates
+
+
+def masts(alt_m, count=8):
+    places_m = [8 + 5j, *np.random.default_rng(0).normal(0, 80, (count - 1, 2)) @ [1, 1j]]
+    return [seen(f"mast{number}", EACH_SECOND[:-1] + 0.3, at_m, alt_m, 3) for number, at_m in enumerate(places_m)]
+
+
+def shares_matched(updates, found):
+    """Of the drone's updates, and of all others."""
+    own = track_ids(updates) == b"drone"
+    return (found.flight[own] >= 0).mean(), (found.flight[~own] >= 0).mean()
+
+
+@pytest.mark.parametrize("path", PATHS_M)
+@pytest.mark.parametrize("brief", [False, True])
+def test_clutter_below_a_drone_is_left_out_even_where_it_is_nearer(path, brief):
+    flickers = [seen(f"flicker{at}", at + np.arange(6.3), 8 + 5j, 20, 3) for at in range(0, 590, 10)]
+    updates = feed(seen("drone", EACH_SECOND, PATHS_M[path], 290, 12), *(flickers if brief else masts(20)))
+    own, others = shares_matched(updates, match(updates, log(drone(PATHS_M[path]))))
+    assert own > 0.95 and others == 0
+
+
+@pytest.mark.parametrize("path", ["comes, hovers and leaves", "circles", "passes to and fro"])
+def test_motion_picks_the_drone_when_the_clutter_has_the_truer_height(path):
+    updates = feed(seen("drone", EACH_SECOND, PATHS_M[path], 220, 12), *masts(300))
+    found = match(updates, log(drone(PATHS_M[path])))
+    own, others = shares_matched(updates, found)
+    assert own > 0.95 and others == 0
+    assert found.dropped[Dropped.MOVES_OTHERWISE] > 0
+
+
+def test_clutter_does_not_hide_a_clock_offset():
+    path_m = PATHS_M["comes, hovers and leaves"]
+    updates = feed(seen("drone", EACH_SECOND - 7, path_m, 290, 12), *masts(20, 12))
+    assert match(updates, log(drone(path_m))).truth_ahead_s == pytest.approx(7, abs=0.3)
+
+
+def test_clutter_alone_is_refused_as_clutter():
+    with pytest.raises(InputError, match="do not move with it"):
+        match(feed(*masts(20, 1)), log(drone(PATHS_M["comes, hovers and leaves"])))
+
+
+def test_a_hover_is_kept_when_the_tracker_loses_the_drone_as_it_leaves():
+    path_m = PATHS_M["hovers and leaves"]
+    updates = feed(seen("lost", EACH_SECOND[:430], 0j, 290, 8), seen("again", EACH_SECOND[450:], path_m[450:], 290, 8))
+    assert (match(updates, log(drone(path_m))).flight[:395] == 0).all()
+
+
+def test_a_match_that_only_hovers_says_that_it_may_be_clutter():
+    found = match(seen("drone", EACH_SECOND, 0j, 290, 8), log(drone(PATHS_M["hovers"])))
+    assert found.matched == len(EACH_SECOND)
+    assert "clutter" in found.summary()
+    assert "clutter" not in match(track(), log(aircraft())).summary()
+
+
+def test_made_up_updates_are_neither_matched_nor_rivals():
+    copy = track("test", SEEN + 1)
+    copy["made_up"] = True
+    updates = feed(track(), copy)
+    found = match(updates, log(aircraft()))
+    assert ((found.flight >= 0) == ~updates["made_up"]).all()
+    assert found.dropped[Dropped.MADE_UP] == len(copy)
+    with pytest.raises(InputError, match="simulated or a test"):
+        match(copy, log(aircraft()))
+
+
+def test_many_targets_under_one_id_are_named_as_the_cause(day):
+    path_m = PATHS_M["circles"]
+    drones = feed(seen("drone", EACH_SECOND, path_m, 290, 5), seen("mast", EACH_SECOND + 0.3, 400j, 20, 3))
+    for updates, truth in ((day.updates.copy(), day.truth), (drones, log(drone(path_m)))):
+        track_ids(updates)[:] = "radar"
+        with pytest.raises(InputError, match=r"share one track id.*'radar'"):
+            match(updates, truth)
+
+
+@pytest.mark.parametrize(("climb_m", "datum_m"), [(0, 0), (80, 0), (80, 300)])
+def test_a_low_drone_in_feet_is_refused_despite_the_trackers_error(climb_m, datum_m):
+    path_m, alt_m = PATHS_M["circles"], 40 + climb_m * EACH_SECOND / 600
+    points = drone(path_m)
+    points["alt_m"] = alt_m / 0.3048
+    noise_m = np.random.default_rng(0).normal(-3, 10, len(alt_m))
+    with pytest.raises(InputError, match=r"truth .* feet"):
+        match(seen("drone", EACH_SECOND, path_m, datum_m + alt_m + noise_m, 5), log(points))
+
+
+def test_a_datum_that_happens_to_triple_the_heights_is_not_taken_for_feet():
+    path_m, alt_m = PATHS_M["circles"], 20 + EACH_SECOND / 8
+    points = drone(path_m)
+    points["alt_m"] = alt_m + 130
+    assert match(seen("drone", EACH_SECOND, path_m, alt_m, 5), log(points)).matched == len(alt_m)

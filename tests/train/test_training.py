@@ -1,10 +1,12 @@
 import dataclasses
+import json
 import logging
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
-from trackalt import api
+from trackalt.cli.main import cli
 from trackalt_analysis.matching import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
@@ -86,18 +88,30 @@ def test_any_alt_source_can_be_learnt_and_radars_keep_their_names(one_short_flig
     assert engine.health().radar_shift_deg and set(engine.health().radar_shift_deg) <= set(names.values())
 
 
-def test_a_seed_fixes_the_model(one_short_flight, tmp_path):
-    models = [trained(one_short_flight, seed=seed) for seed in (7, 7, 8)]
+def test_a_seed_fixes_the_model_and_made_up_tracks_do_not_change_it(one_short_flight, tmp_path):
+    made_up = one_short_flight.updates.copy()
+    made_up["made_up"], made_up["track_id"], made_up["radar_id"] = True, ord("x"), 9
+    made_up["alt_m"] += 20_000
+    updates = np.sort(np.concatenate([one_short_flight.updates, made_up]), order="time", kind="stable")
+    with_tests = dataclasses.replace(one_short_flight, updates=updates)
+    models = [trained(each, seed=seed) for each, seed in ((one_short_flight, 7), (with_tests, 7), (with_tests, 8))]
     for model in models:
         save_model(model, tmp_path / "model.trackalt")
     assert models[0].manifest.model_id == models[1].manifest.model_id
     assert models[0].cnn_lstm != models[2].cnn_lstm
 
 
-def test_the_plain_preset_learns_and_passes_the_harness(site, tmp_path):
-    (tmp_path / "quick.toml").write_text("epochs = 6")
-    tracks, truth = [site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"]
-    api.train(tracks, truth, tmp_path, site / "radars.csv", tmp_path / "quick.toml", "plain")
-    manifest = api.convert(tmp_path, tmp_path / "plain.trackalt", "cnn-lstm")
-    assert manifest.int8_rmse_m < 0.9 * manifest.tracker_rmse_m
+def test_the_plain_preset_learns_says_on_which_flights_and_passes_the_harness(site, tmp_path):
+    def printed(*words):
+        return json.loads(CliRunner().invoke(cli, [*map(str, words), "--json"], catch_exceptions=False).stdout)
+
+    (config := tmp_path / "quick.toml").write_text("epochs = 6")
+    files = site / "train-tracks.csv.gz", "--truth", site / "train-truth.csv.gz", "--radars", site / "radars.csv"
+    training = printed("train", *files, "--config", config, "--preset", "plain", "-o", tmp_path / "run")
+    manifest = printed("convert", tmp_path / "run", "-o", tmp_path / "plain.trackalt", "--stages", "cnn-lstm")
+    assert manifest["int8_rmse_m"] < 0.9 * manifest["tracker_rmse_m"]
+    folds = [fold["held_out"] for fold in training["folds"]]
+    assert sum(fold["flights"] for fold in folds) == manifest["held_out"]["flights"] == training["flights"]
+    squares_m2 = sum(fold["held_out"]["matched"] * fold["tracker_rmse_m"] ** 2 for fold in training["folds"])
+    assert squares_m2 / manifest["held_out"]["matched"] == pytest.approx(manifest["tracker_rmse_m"] ** 2)
     assert run_harness(tmp_path / "plain.trackalt", site / "odd-tracks.csv.gz").passed
