@@ -18,7 +18,7 @@ ELSEWHERE_M = 700_000.0
 # Heights that differ by less than this may be in a ratio of 3.3 by chance, as a low drone's are over another datum.
 FEET_APART_M = 50.0
 # Read as feet, they must usually differ by less than this share of the height.
-FEET_FIT = 0.3
+FEET_FIT = 0.25
 # Climbs show the unit if the truth's heights scatter by this much, or this share, and the tracker's follow so closely.
 CLIMB_SCATTER_M, CLIMB_SCATTER_SHARE, CLIMB_CORRELATION = 15.0, 0.03, 0.85
 # How far from a unit's own ratio the ratio of the climbs may be.
@@ -49,7 +49,7 @@ def in_feet(alt_m: Floats, true_alt_m: Floats) -> str | None:
         return bool(1 / UNIT_TOLERANCE < slope / ratio < UNIT_TOLERANCE)
 
     for name, metres, feet, ratio in (("truth", alt_m, true_alt_m, FOOT_M), ("tracks", true_alt_m, alt_m, 1 / FOOT_M)):
-        fits = abs(np.median(metres - FOOT_M * feet)) < FEET_FIT * np.median(np.abs(metres))
+        fits = np.median(np.abs(metres - FOOT_M * feet)) < FEET_FIT * np.median(np.abs(metres))
         signs = apart_m > FEET_APART_M, fits, climbs_by(ratio)
         if sum(map(bool, signs)) >= 2 and not climbs_by(1):
             return name

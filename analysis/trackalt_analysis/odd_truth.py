@@ -44,6 +44,8 @@ class Finding:
 def find_odd_truth(updates: Updates, matching: Matching, answers: Answers | None = None) -> list[Finding]:
     """Files, nights and flights against the others, and then the whole against the tracker, or answers mostly `ok`."""
     rows = np.isfinite(matching.true_alt_m - updates["alt_m"])
+    if not rows.any():
+        return []
     start = pd.Series(updates["time"][rows]).groupby(matching.flight[rows]).transform("min").to_numpy()
     starts = np.unique(start)
     night = np.full(len(rows), -1)
@@ -156,6 +158,7 @@ def _in_feet(updates: Updates, matching: Matching, group: Ints, part: Part) -> l
 
 def _name(updates: Updates, matching: Matching, rows: Ints, part: Part) -> str:
     files = [str(matching.logs[each]) for each in np.unique(matching.log[rows])] if matching.logs else []
+    files = [each.encode(errors="replace").decode() for each in files]  # a model keeps them, as UTF-8
     span, source = utc_span(*updates["time"][rows[[0, -1]]]), f" in {files[0]}" if len(files) == 1 else ""
     if part == Part.FLIGHT:
         return f"The truth of aircraft {matching.aircraft_ids[matching.aircraft[rows[0]]]!r}{source}, {span},"

@@ -5,9 +5,9 @@ from enum import Enum
 
 import numpy as np
 
-from trackalt_analysis.legs import Legs
-from trackalt_analysis.mismatch import FEET_FIT
-from trackalt_analysis.runs import Ints
+from trackalt_analysis.legs import Legs, weighted_quantile
+from trackalt_analysis.mismatch import FEET_APART_M, FEET_FIT
+from trackalt_analysis.runs import Ints, Mask
 from trackalt_bridge.records import Floats
 from trackalt_bridge.units import FOOT_M
 
@@ -34,7 +34,7 @@ class Gap:
     alt_m: float
     scale: float
     gross: bool
-    may_be_feet: bool = False  # the offset is about what reading feet as metres would add
+    may_be_feet: bool = False  # read as feet, it would agree
 
     def at_m(self, alt_m: Floats) -> Floats:
         return self.offset_m + self.scale * (alt_m - self.alt_m)
@@ -53,6 +53,14 @@ class Gap:
         return f"{size}. The likely cause is another datum: {geoid}height above take-off or pressure altitude."
 
 
+def _fits_as_feet(legs: Legs, above_m: Floats, group: Ints) -> Mask:
+    """Which groups would agree with the others, leg by leg, if their truth were read as feet."""
+    as_metres_m, as_feet_m = (
+        weighted_quantile(np.abs(above_m - share * legs.alt_m), legs.votes, group) for share in (0, 1 - FOOT_M)
+    )
+    return (as_feet_m < FEET_FIT * as_metres_m) & (np.bincount(group) >= LEAST_LEGS)
+
+
 def standing_apart(legs: Legs, above_m: Floats, scatter_m: Floats, group: Ints, part: Part) -> dict[int, Gap]:
     """The groups that stand apart, by their numbers."""
     gaps, thirds = legs.gaps(above_m, scatter_m, group), legs.thirds(group)
@@ -68,8 +76,9 @@ def standing_apart(legs: Legs, above_m: Floats, scatter_m: Floats, group: Ints, 
         rest = legs.gaps(toward_m, scatter_m, group, others)
         agrees = judged & (rest.offset_m > np.maximum(size_m, rest.doubt_m) / 2)
     shifted = agrees & (size_m > np.maximum(gaps.doubt_m, NOTICED_M))
-    feet = np.abs(gaps.offset_m - (1 - FOOT_M) * gaps.alt_m) < FEET_FIT * size_m
-    gross = shifted & ((size_m > GROSS_M) | feet)
+    feet = (size_m > FEET_APART_M) & _fits_as_feet(legs, above_m, group)
+    shifted |= feet
+    gross = feet | (shifted & (size_m > GROSS_M))
     if part != Part.FLIGHT and not gross.any():  # two on either side of the norm may be grossly apart from each other
         ends = [np.where(agrees, side * gaps.offset_m - gaps.doubt_m, -np.inf).argmax() for side in (1, -1)]
         width_m = np.ptp(gaps.offset_m[ends])

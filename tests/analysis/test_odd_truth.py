@@ -116,10 +116,10 @@ def sorties(offsets_m, seconds):
     return updates, match(updates, Truth(points, ["drone"], logs=[Path(f"{n}.gpx") for n in range(len(seconds))]))
 
 
-def test_a_low_sortie_in_feet_stops_training_though_it_is_only_fifty_metres_off():
+def test_a_low_sortie_in_feet_stops_training_though_it_is_only_sixty_metres_off():
     updates, matching = sorties([0, 0, 0], [300, 300, 300])
-    updates["alt_m"] += 22 - matching.true_alt_m
-    in_feet = dataclasses.replace(matching, true_alt_m=np.where(matching.log == 2, 22 / 0.3048, 22))
+    updates["alt_m"] += 26 - matching.true_alt_m
+    in_feet = dataclasses.replace(matching, true_alt_m=np.where(matching.log == 2, 26 / 0.3048, 26))
     with pytest.raises(InputError, match=r"2.gpx.*feet"):
         screen_truth(updates, in_feet)
 
