@@ -33,7 +33,7 @@ class FlightPaths:
 
     def __init__(self, points: NDArray[np.void]) -> None:
         points = points[np.isfinite(points["time"] + points["lat_deg"] + points["lon_deg"] + points["alt_m"])]
-        points = points.take(np.lexsort((points["time"], points["aircraft"])))
+        points = points[np.lexsort((points["time"], points["aircraft"]))]
         points = points[(np.diff(points["time"], prepend=np.nan) != 0) | (np.diff(points["aircraft"], prepend=-1) != 0)]
         time = points["time"]
         flight = run_numbers(points["aircraft"], time, NEW_FLIGHT_AFTER_S)
@@ -71,8 +71,7 @@ class FlightPaths:
     def place_m(self, flight: Ints, time: Floats) -> Floats:
         """Where each flight was at its time, earth-centred; NaN where the log does not say."""
         before, after, share = self._between(flight, time)
-        from_m, to_m = (self._place_m.take(rows, axis=0) for rows in (before, after))  # much quicker than indexing
-        return np.asarray(from_m + (to_m - from_m) * share[:, None])
+        return self._place_m[before] * (1 - share[:, None]) + self._place_m[after] * share[:, None]
 
     def alt_m(self, flight: Ints, time: Floats) -> Floats:
         """How high each flight was at its time; NaN where the log does not say."""
@@ -85,7 +84,7 @@ class FlightPaths:
 
     def point_before(self, flight: Ints, time: Floats) -> NDArray[np.void]:
         """Each flight's latest point at its time."""
-        return self.points.take(self._between(flight, time)[0])
+        return self.points[self._between(flight, time)[0]]
 
     def _climb_mps(self, rows: Ints) -> Floats:
         first, end = run_bounds(self._stretch)

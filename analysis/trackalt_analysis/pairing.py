@@ -86,8 +86,8 @@ def _candidates(paths: FlightPaths, time: Floats, place_m: Floats, track: Ints) 
     update, flight = update[order], flight[order]
     pairs = np.zeros(len(update), PAIR)
     pairs["update"], pairs["track"], pairs["flight"] = update, track[update], flight
-    pairs["miss_m"] = np.linalg.norm(paths.place_m(flight, time[update]) - place_m.take(update, axis=0), axis=1)
-    return pairs.compress(np.isfinite(pairs["miss_m"]))
+    pairs["miss_m"] = np.linalg.norm(paths.place_m(flight, time[update]) - place_m[update], axis=1)
+    return pairs[np.isfinite(pairs["miss_m"])]
 
 
 def _nearest_m(pairs: NDArray[np.void]) -> Floats:
@@ -118,7 +118,7 @@ def _with_motion(
     """The pairs of each track and flight that ever come within the gate, with their `motion`."""
     couple = couples(candidates, time)
     ever_near = (np.bincount(couple, candidates["miss_m"] < GATE_PER_USUAL_MISS * usual_miss_m) > 0)[couple]
-    pairs = candidates.compress(ever_near)
+    pairs = candidates[ever_near]
     when = time[pairs["update"]]
     stretch = run_numbers(couple[ever_near], when, NEW_TRACK_AFTER_S)
     places_m = place_m[pairs["update"]], paths.place_m(pairs["flight"], when)
