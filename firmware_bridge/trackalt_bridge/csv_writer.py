@@ -43,15 +43,15 @@ def _encode(write: Callable[[NDArray[np.void], Buffer], int], records: NDArray[n
 
 
 @compiled
-def _is_control(text: Buffer, at: int, end: int) -> bool:
-    """Whether the byte is a control character, or half of one of UTF-8's further ones: C2 80 to C2 9F."""
+def _steers_terminal(text: Buffer, at: int, end: int) -> bool:
+    """Whether the byte is DEL, or half of one of UTF-8's further control characters: C2 80 to C2 9F."""
     first = at - 1 if at and text[at - 1] == _C1_LEAD else at
     further = text[first] == _C1_LEAD and first + 1 < end and text[first + 1] >> 5 == 0b100
-    return text[at] < _SPACE or text[at] == _DELETE or further
+    return text[at] == _DELETE or further
 
 
 @compiled
-def _write_id(out: Buffer, at: int, track_id: Buffer, for_spreadsheet: bool) -> int:
+def _write_id(out: Buffer, at: int, track_id: Buffer, for_people: bool) -> int:
     length, quoted = 0, False
     while length < TRACK_ID_BYTES and track_id[length]:
         quoted |= _NEEDS_QUOTES[track_id[length]]
@@ -59,11 +59,12 @@ def _write_id(out: Buffer, at: int, track_id: Buffer, for_spreadsheet: bool) -> 
     quoted |= track_id[0] == _SPACE or track_id[length - 1] == _SPACE
     if quoted:
         at = put(out, at, _QUOTE)
-    if for_spreadsheet and _STARTS_FORMULA[track_id[0]] and scan_decimal(track_id, 0, length)[2] < length:
+    if for_people and _STARTS_FORMULA[track_id[0]] and scan_decimal(track_id, 0, length)[2] < length:
         at = put(out, at, _APOSTROPHE)
     for position in range(length):
         byte = track_id[position]
-        if _is_control(track_id, position, length):  # quotes would not stop a line break from ending the line
+        # Quotes would not stop a line break from ending the line.
+        if byte < _SPACE or (for_people and _steers_terminal(track_id, position, length)):
             at = write_hex(out, put(out, put(out, at, _BACKSLASH), _X), byte, 2)
         elif byte == _QUOTE:
             at = put(out, put(out, at, _QUOTE), _QUOTE)
@@ -73,9 +74,9 @@ def _write_id(out: Buffer, at: int, track_id: Buffer, for_spreadsheet: bool) -> 
 
 
 @compiled
-def _start_line(out: Buffer, at: int, record: Record, for_spreadsheet: bool) -> int:
+def _start_line(out: Buffer, at: int, record: Record, for_people: bool) -> int:
     at = put(out, write_shortest(out, at, record.time), _COMMA)
-    return _write_id(out, at, record.track_id, for_spreadsheet)
+    return _write_id(out, at, record.track_id, for_people)
 
 
 @compiled

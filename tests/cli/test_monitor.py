@@ -45,7 +45,7 @@ def start(model_path, terminal):
 def shown_until(terminal, text):
     shown = b""
     while text not in shown:
-        assert select.select([terminal[0]], [], [], 200)[0] and len(shown) < 2**21, shown[-3000:]
+        assert select.select([terminal[0]], [], [], 200)[0] and len(shown) < 2**18, shown[-3000:]
         shown += os.read(terminal[0], 2**16)
     return shown
 
