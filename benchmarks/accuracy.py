@@ -14,7 +14,7 @@ from benchmarks.outcomes import Outcome, hard_updates, outcomes
 from benchmarks.rivals import SVR_ROWS, constant_errors_m, svr_window_errors_m, tree_errors_m
 from benchmarks.sites import PARTS, Site, periodic
 from benchmarks.variants import Shelf, switched
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.by_track import Mask
 from trackalt_analysis.scores import rms, rmse_gain_interval
 from trackalt_analysis.simulator import simulate_site
 from trackalt_analysis.simulator.mishaps import MISHAPS
@@ -23,7 +23,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Floats, Status
 from trackalt_convert.conversion import PLAIN_STAGE_NAMES, STAGE_NAMES
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import Model
+from trackalt_edge.model.file import Model
 from trackalt_edge.site_model import Stage
 from trackalt_train.config import Config, load_config
 from trackalt_train.examples import Examples

@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from benchmarks.sites import Site
-from trackalt_analysis.flight_paths import earth_centred_m
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.by_track import Mask
+from trackalt_analysis.matching.flight_paths import earth_centred_m
 from trackalt_analysis.scores import Scores, score
 from trackalt_bridge.records import Answers, Floats
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import Model
+from trackalt_edge.model.file import Model
 from trackalt_train.examples import Examples
 
 YOUNG_UPDATES = 10

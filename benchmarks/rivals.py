@@ -8,11 +8,11 @@ from sklearn.svm import SVR
 from benchmarks.sites import Site
 from trackalt_analysis.scores import window_mean
 from trackalt_bridge.records import Floats, Updates, fields_present
-from trackalt_edge.estimator import Estimator
-from trackalt_edge.model_file import Model
+from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.model.file import Model
 from trackalt_edge.site_model import SiteModel
-from trackalt_train.sequences import Float32s, scaled_inputs
-from trackalt_train.sights import sights
+from trackalt_train.networks.sequences import Float32s, scaled_inputs
+from trackalt_train.physics.sights import sights
 
 # An exact kernel SVM takes time in the square of this.
 SVR_ROWS = 8000

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trackalt_analysis.matching import Matching, match
-from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.recordings import read_tracks, stream_tracks
+from trackalt_analysis.matching.match import Matching, match
+from trackalt_analysis.readers.radar_files import read_radars
+from trackalt_analysis.readers.recordings import read_tracks, stream_tracks
+from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_analysis.simulator.mishaps import MISHAPS
-from trackalt_analysis.site import Truth
-from trackalt_analysis.truth_reading import read_truth
+from trackalt_analysis.truth import Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE, Floats, joined
 from trackalt_train.examples import Examples

@@ -11,7 +11,7 @@ from numpy.lib.recfunctions import repack_fields
 
 from benchmarks.sites import Site
 from trackalt import api
-from trackalt_edge.model_file import Model, load_model
+from trackalt_edge.model.file import Model, load_model
 from trackalt_train import training
 from trackalt_train.config import Config
 from trackalt_train.run_folder import RUN_FILE, save_run

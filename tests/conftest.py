@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 
 from trackalt import api
-from trackalt_analysis.recordings import read_tracks
+from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.simulator import simulate_site
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import load_model
+from trackalt_edge.model.file import load_model
 
 MODEL_SOURCES = ("train/*/*.py", "convert/*/*.py", "analysis/*/simulator/*.py", "edge/*/*.py", "tests/conftest.py")
 

@@ -12,7 +12,7 @@ from benchmarks.sites import PARTS, Site, periodic
 from benchmarks.variants import switched
 from trackalt_analysis.scores import rms, rmse_gain_interval
 from trackalt_analysis.simulator import Scenario, simulate
-from trackalt_analysis.site import RADAR_SITE
+from trackalt_analysis.truth import RADAR_SITE
 from trackalt_bridge.records import blank_updates, track_ids
 from trackalt_edge.engine import Engine
 from trackalt_edge.site_model import Stage

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 import trackalt as library
 from trackalt import InputError
 from trackalt_analysis import replay
-from trackalt_bridge.column_map import Column, ColumnMap
+from trackalt_bridge.columns.column_map import Column, ColumnMap
 from trackalt_bridge.records import ANSWER_NUMBERS
-from trackalt_edge.model_file import load_model
+from trackalt_edge.model.file import load_model
 
 UPDATE = {"time": 1e9, "track_id": "a", "lat_deg": 52.0, "lon_deg": 5.0, "alt_m": 3000.0}
 COMPARED = ["time", "track_id", *ANSWER_NUMBERS, "status"]

@@ -10,15 +10,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from trackalt_analysis.corrector import Corrector
-from trackalt_analysis.recordings import stream_tracks
-from trackalt_bridge.column_map import Column, ColumnMap
+from trackalt.corrector import Corrector
+from trackalt_analysis.readers.recordings import stream_tracks
+from trackalt_bridge.columns.column_map import Column, ColumnMap
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import CSV, JSONL
 from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import UPDATE_COLUMNS
 from trackalt_bridge.validity import keep_readable
+from trackalt_bridge.wire.formats import CSV, JSONL
 
 PLAIN = dict.fromkeys(UPDATE_COLUMNS, "") | {"time": "5", "track_id": "a", "lat_deg": "1", "lon_deg": "2", "alt_m": "3"}
 VENDORS = Feed(columns=ColumnMap(tracks={"lat_deg": Column("north")}))

@@ -78,7 +78,7 @@ def test_every_host_module_imports_without_posix():
     names = [name if name.startswith("trackalt_") else f"trackalt.{name}" for name in names]
     # The agent runs only on the device.
     names = [name.removesuffix(".__init__") for name in names if ".agent." not in name and "__main__" not in name]
-    assert {"trackalt.cli.main", "trackalt_hardware.flash", "trackalt_train.training"} <= set(names)
+    assert {"trackalt.cli.main", "trackalt_hardware.flash.card", "trackalt_train.training"} <= set(names)
     result = python(NO_POSIX + "for name in sys.argv[1:]: __import__(name)", *names)
     assert result.returncode == 0, result.stderr
 
@@ -118,7 +118,7 @@ def test_compiled_code_holds_the_gil_when_it_calls_cpython():
     # Python 3.13 crashes where it does not. Earlier ones notice only with the debugging allocator.
     code = """
 import numpy as np
-from trackalt_bridge.csv_writer import encode_updates
+from trackalt_bridge.wire.csv.encoder import encode_updates
 from trackalt_bridge.records import UPDATE
 updates = np.zeros(1, UPDATE)
 updates["track_id"][0, 0], updates["v_up_mps"] = ord("7"), 0.25

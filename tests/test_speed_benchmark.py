@@ -11,12 +11,12 @@ from benchmarks.speed.peers import Tuned
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.tables import TABLES
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.formats import CSV
 from trackalt_bridge.records import Status, track_ids
-from trackalt_edge.estimator import Estimator
-from trackalt_edge.tracks import NO_TRACK
-from trackalt_hardware import bench_driver
-from trackalt_hardware.bench import many_tracks
+from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.estimation.tracks import NO_TRACK
+from trackalt_hardware.bench import driver as bench_driver
+from trackalt_hardware.bench.board import many_tracks
 
 
 @pytest.fixture(scope="module")

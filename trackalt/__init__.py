@@ -6,7 +6,7 @@ from trackalt.api import convert, evaluate, load, train
 from trackalt_bridge.errors import InputError
 
 if TYPE_CHECKING:
-    from trackalt_analysis.corrector import Answer, Corrector, Update
+    from trackalt.corrector import Answer, Corrector, Update
 
 __all__ = ["Answer", "Corrector", "InputError", "Update", "convert", "evaluate", "load", "train"]
 
@@ -16,6 +16,6 @@ if not TYPE_CHECKING:
         """The types bring in NumPy and Numba, so they are imported when first named."""
         if name not in __all__:
             raise AttributeError(f"module 'trackalt' has no attribute {name!r}")
-        from trackalt_analysis import corrector
+        from trackalt import corrector
 
         return getattr(corrector, name)

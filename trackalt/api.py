@@ -17,9 +17,9 @@ from trackalt_bridge.overwriting import check_outputs
 if TYPE_CHECKING:
     import pandas as pd
 
-    from trackalt_analysis.corrector import Corrector
+    from trackalt.corrector import Corrector
     from trackalt_analysis.evaluation import Evaluation
-    from trackalt_edge.manifest import Manifest, Training
+    from trackalt_edge.model.manifest import Manifest, Training
 
 log = logging.getLogger("trackalt")
 
@@ -31,8 +31,8 @@ Tables: TypeAlias = "Table | Iterable[Table]"
 
 def load(model: File, columns: Files = ()) -> "Corrector":
     """A corrector for one feed, from a model file. `columns` replaces the mapping that the model remembers."""
-    from trackalt_analysis.corrector import Corrector
-    from trackalt_edge.model_file import load_model
+    from trackalt.corrector import Corrector
+    from trackalt_edge.model.file import load_model
 
     return Corrector(load_model(Path(model)), _mapped(PLAIN_FEED, columns))
 
@@ -54,12 +54,12 @@ def train(
 
     Where some truth is grossly apart from the rest, `odd_truth` says whether to "stop", "drop" it or "keep" it.
     """
-    from trackalt_analysis.matching import match
-    from trackalt_analysis.odd_truth import screen_truth
-    from trackalt_analysis.radar_files import read_radars
-    from trackalt_analysis.recordings import read_labelled
-    from trackalt_analysis.site import RADAR_SITE
-    from trackalt_analysis.tally import Tally
+    from trackalt_analysis.matching.match import match
+    from trackalt_analysis.readers.radar_files import read_radars
+    from trackalt_analysis.readers.recordings import read_labelled
+    from trackalt_analysis.readers.tally import Tally
+    from trackalt_analysis.screening.odd_truth import screen_truth
+    from trackalt_analysis.truth import RADAR_SITE
     from trackalt_bridge.records import joined
     from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
 
@@ -91,7 +91,7 @@ def train(
 def convert(run: File, model: File, stages: str | None = None, coral: bool = False) -> "Manifest":
     """Make the int8 model file from a training run."""
     from trackalt_convert import conversion
-    from trackalt_edge.model_file import save_model
+    from trackalt_edge.model.file import save_model
     from trackalt_train.config import CURVES_FILE, RUN_FILE
     from trackalt_train.run_folder import load_run
 
@@ -112,7 +112,7 @@ def evaluate(
 ) -> "Evaluation":
     """Score a model on a recording, through the device's engine."""
     from trackalt_analysis import evaluation
-    from trackalt_edge.model_file import load_model
+    from trackalt_edge.model.file import load_model
 
     loaded, feed = load_model(Path(model)), _mapped(feed, columns)
     with _as_files(tracks=tracks, truth=truth) as files:
@@ -126,7 +126,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _mapped(feed: Feed, columns: Files) -> Feed:
-    from trackalt_bridge.column_map import load_column_map
+    from trackalt_bridge.columns.column_map import load_column_map
 
     if isinstance(columns, Mapping):
         raise InputError("columns names a mapping file in TOML, as --columns does. Give its path.")
@@ -136,7 +136,7 @@ def _mapped(feed: Feed, columns: Files) -> Feed:
 @contextmanager
 def _as_files(**given: Any) -> Iterator[dict[str, list[Path]]]:
     """The paths of each kind of input. A DataFrame has one only within the block."""
-    from trackalt_analysis.data_frames import save_frame
+    from trackalt.data_frames import save_frame
 
     with tempfile.TemporaryDirectory(prefix="trackalt-") as folder:
         files: dict[str, list[Path]] = {kind: [] for kind in given}

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trackalt_analysis.matching import Matching, match
-from trackalt_analysis.odd_truth import find_odd_truth, warnings_of
-from trackalt_analysis.recordings import read_labelled
+from trackalt_analysis.matching.match import Matching, match
+from trackalt_analysis.readers.recordings import read_labelled
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_logs.rules import datum_warning
 from trackalt_analysis.replay import Replay
 from trackalt_analysis.scores import Scores, score
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_logs import datum_warning
+from trackalt_analysis.screening.odd_truth import find_odd_truth, warnings_of
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Answers, Updates
-from trackalt_edge.model_file import Model
+from trackalt_edge.model.file import Model
 
 log = logging.getLogger("trackalt")
 

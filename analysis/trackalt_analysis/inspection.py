@@ -8,16 +8,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from trackalt_analysis import recordings
-from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.source import TITLES, Source
-from trackalt_analysis.sources import files_of, identify
-from trackalt_analysis.tally import NothingUsable, Tally
-from trackalt_analysis.truth_reading import read_truth
-from trackalt_bridge.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind
+from trackalt_analysis.readers import recordings
+from trackalt_analysis.readers.radar_files import read_radars
+from trackalt_analysis.readers.source import TITLES, Source
+from trackalt_analysis.readers.sources import files_of, identify
+from trackalt_analysis.readers.tally import NothingUsable, Tally
+from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind
+from trackalt_bridge.columns.mapping import UNDATED_BELOW_S
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.mapping import UNDATED_BELOW_S
 from trackalt_bridge.records import UPDATE_COLUMNS, fields_present, track_ids
 
 NO_RADAR_ALTITUDE = "no radar altitude (answered `unusable`)"

@@ -7,13 +7,13 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from trackalt_analysis.recordings import stream_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
+from trackalt_analysis.readers.recordings import stream_tracks
+from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import ANSWER, Answers, Updates, joined
+from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import Model
+from trackalt_edge.model.file import Model
 
 log = logging.getLogger("trackalt")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.runs import moving_mean, track_numbers
+from trackalt_analysis.by_track import moving_mean, track_numbers
 from trackalt_bridge.records import WINDOW_UPDATES, Answers, Floats, Updates
 
 # A track is made worse when its RMSE grows by more than a tenth.

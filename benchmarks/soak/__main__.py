@@ -14,11 +14,11 @@ from benchmarks.soak.line import Counts, Line, SoakFailed
 from benchmarks.speed.__main__ import ROOT
 from benchmarks.speed.setting import default_model, flights
 from trackalt.cli.command import PATH
-from trackalt_bridge.formats import CSV
 from trackalt_bridge.records import Updates
-from trackalt_edge.model_file import load_model
-from trackalt_edge.tracks import MAX_TRACKS
-from trackalt_hardware.bench import LIVE_TRACKS
+from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.estimation.tracks import MAX_TRACKS
+from trackalt_edge.model.file import load_model
+from trackalt_hardware.bench.board import LIVE_TRACKS
 
 MAX_GROWTH_MB = 5.0
 # Two laps differ by about 1 m at their worst update, after a hundred thousand updates as after a million.

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.soak.line import Line, SoakFailed
-from trackalt_bridge.formats import CSV
 from trackalt_bridge.jit import entry_point
-from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
+from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import ANSWER_COLUMNS, ANSWER_NUMBERS, Floats, Record, Updates, track_ids
-from trackalt_edge.calibration import SHIFTS
-from trackalt_edge.geometry import place_at, sight_from
+from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.estimation.calibration import SHIFTS
+from trackalt_edge.estimation.geometry import place_at, sight_from
+from trackalt_edge.estimation.surface import bias_rad, bias_terms, plot_variance_m2, track_view
 from trackalt_edge.site_model import SiteModel
-from trackalt_edge.surface import bias_rad, bias_terms, plot_variance_m2, track_view
 
 # A lap is two circuits with opposite noise. The same noise every time would be a bias, for the calibration to learn.
 _LAP_UPDATES = 480

@@ -6,12 +6,12 @@ from random import Random
 import numpy as np
 
 from benchmarks.soak.line import Line
-from trackalt_bridge.formats import CSV
-from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
+from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Updates, track_ids
 from trackalt_bridge.units import DAY_S
-from trackalt_edge.tracks import MAX_TRACKS
-from trackalt_hardware.line_faults import Fault, damaged
+from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.estimation.tracks import MAX_TRACKS
+from trackalt_hardware.harness.line_faults import Fault, damaged
 
 # Of a round's updates, where its trouble strikes single ones.
 _SHARE = 0.02

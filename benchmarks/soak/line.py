@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from trackalt_bridge.formats import CSV
 from trackalt_bridge.records import ANSWER_NUMBERS, blank_updates, track_ids
-from trackalt_hardware.bench_driver import PORT, READY_WITHIN_S, run_command
+from trackalt_bridge.wire.formats import CSV
+from trackalt_hardware.bench.driver import PORT, READY_WITHIN_S, run_command
 
 _SILENT_FOR_S = 60.0
 _STATUS_LINE = re.compile(rb"^#(.*)\n", re.MULTILINE)

@@ -9,7 +9,7 @@ from benchmarks.speed.tables import TABLES, Rows
 from trackalt.cli.command import PATH
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
-from trackalt_hardware.bench import hardware
+from trackalt_hardware.bench.board import hardware
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,7 +12,7 @@ from onnxruntime.quantization import quantize_dynamic
 
 from benchmarks.speed.runtimes import FILES, HEADS, INPUTS, WINDOW
 from trackalt_bridge.atomic import replacing
-from trackalt_bridge.quiet import native_notes_hidden
+from trackalt_edge.inference.quiet import native_notes_hidden
 
 FILTERS = UNITS = 48
 WIDTH = 3

@@ -15,9 +15,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.speed.runtimes import FILES, INPUTS, SIZES, WINDOW, open_network
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV
-from trackalt_bridge.outbox import Outbox
-from trackalt_bridge.ports import LineSettings, SerialPort
+from trackalt_bridge.ports.opening import LineSettings, SerialPort
+from trackalt_bridge.ports.outbox import Outbox
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -28,9 +27,10 @@ from trackalt_bridge.records import (
     blank_updates,
     track_ids,
 )
-from trackalt_bridge.wire import Reset
-from trackalt_edge.interpreters import CPU
-from trackalt_edge.model_file import load_model
+from trackalt_bridge.wire.formats import CSV
+from trackalt_bridge.wire.protocol import Reset
+from trackalt_edge.inference.interpreters import CPU
+from trackalt_edge.model.file import load_model
 
 READY = b'#{"model_id":"peer","unreadable":0,"dropped":0}\n'
 # The parser hands over no more than this at once.

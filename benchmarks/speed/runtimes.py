@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from trackalt_bridge.quiet import native_notes_hidden
+from trackalt_edge.inference.quiet import native_notes_hidden
 
 WINDOW, INPUTS, HEADS = 16, 24, 2
 SIZES = (1, 4, 8, 16, 32, 48, 64, 128)

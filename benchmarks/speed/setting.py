@@ -14,11 +14,11 @@ import pandas as pd
 from benchmarks.speed import runtimes
 from trackalt import api
 from trackalt_analysis.simulator import Scenario, simulate, simulate_site
-from trackalt_bridge.formats import CSV, FORMATS
 from trackalt_bridge.records import Updates, track_ids
-from trackalt_edge.model_file import load_model, save_model
-from trackalt_hardware.bench import LIVE_TRACKS, RUNS, many_tracks
-from trackalt_hardware.bench_driver import PORT, Driver, measured_core, pinned, run_command
+from trackalt_bridge.wire.formats import CSV, FORMATS
+from trackalt_edge.model.file import load_model, save_model
+from trackalt_hardware.bench.board import LIVE_TRACKS, RUNS, many_tracks
+from trackalt_hardware.bench.driver import PORT, Driver, measured_core, pinned, run_command
 
 SITE_SEED = 1
 PEERS = ("usual", "tuned", "floor")

@@ -15,16 +15,16 @@ import pandas as pd
 
 from benchmarks.speed import runtimes
 from benchmarks.speed.setting import Setting, flights, in_turns
-from trackalt_bridge.csv_writer import UPDATE_HEADER
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER
+from trackalt_bridge.wire.formats import CSV
 from trackalt_edge.engine import Engine
-from trackalt_edge.estimator import Estimator
-from trackalt_edge.model_file import load_model
-from trackalt_edge.networks import Networks
-from trackalt_hardware.bench import LONE_UPDATES, RUNS, many_tracks
-from trackalt_hardware.bench_driver import Driver, measured_core, peak_memory_mb, pinned
+from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.inference.networks import Networks
+from trackalt_edge.model.file import load_model
+from trackalt_hardware.bench.board import LONE_UPDATES, RUNS, many_tracks
+from trackalt_hardware.bench.driver import Driver, measured_core, peak_memory_mb, pinned
 
 Rows = Sequence[Sequence[str]]
 TRACKALT = [sys.executable, "-m", "trackalt"]

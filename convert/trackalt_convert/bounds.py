@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.by_track import Mask
 from trackalt_bridge.records import Floats
 from trackalt_convert.trial import Trial
-from trackalt_edge.guard import OUTSIDE_WIDENING, SIGMAS_95
+from trackalt_edge.inference.answers import OUTSIDE_WIDENING, SIGMAS_95
 from trackalt_edge.site_model import Stage
 
 COVERAGE = 0.95

@@ -4,16 +4,16 @@ import logging
 
 import numpy as np
 
-from trackalt_analysis.runs import Ints
+from trackalt_analysis.by_track import Ints
 from trackalt_analysis.scores import rms, rmse_gain_interval, score
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, Answers, Floats
 from trackalt_convert.bounds import OTHER_DAY_WIDENING, bound_scales, flat_bound_m
 from trackalt_convert.edge_tpu import compiled_for_coral
 from trackalt_convert.trial import Converted, Trial
-from trackalt_edge.manifest import Manifest, StageScore
-from trackalt_edge.model_file import Model
-from trackalt_edge.networks import Networks
+from trackalt_edge.inference.networks import Networks
+from trackalt_edge.model.file import Model
+from trackalt_edge.model.manifest import Manifest, StageScore
 from trackalt_edge.site_model import Stage
 from trackalt_train.run_folder import Run
 

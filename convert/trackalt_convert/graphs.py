@@ -9,10 +9,10 @@ from itertools import accumulate, pairwise
 
 import tensorflow as tf
 
-from trackalt_edge.guard import OUTPUT_SPAN, STEPS_PER_UNIT
-from trackalt_train.cnn_lstm import CONV_WIDTH, Affine, CnnLstm
-from trackalt_train.layers import Tensor
-from trackalt_train.svm import Svm
+from trackalt_edge.inference.answers import OUTPUT_SPAN, STEPS_PER_UNIT
+from trackalt_train.networks.cnn_lstm import CONV_WIDTH, Affine, CnnLstm
+from trackalt_train.networks.layers import Tensor
+from trackalt_train.networks.svm import Svm
 
 # Beyond these, tanh and the logistic are within one int8 step of their limits: a wider range would waste resolution.
 TANH_SPAN, LOGISTIC_SPAN = 3.0, 6.0

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
-from trackalt_bridge.quiet import native_notes_hidden
 from trackalt_convert.graphs import Graph
-from trackalt_edge.guard import OUTPUT_SPAN, STEPS_PER_UNIT
+from trackalt_edge.inference.answers import OUTPUT_SPAN, STEPS_PER_UNIT
+from trackalt_edge.inference.quiet import native_notes_hidden
 
 # With one row the converter drops that axis from some operators, and the file can no longer be resized.
 EXPORT_ROWS = 8

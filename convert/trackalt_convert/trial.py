@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.by_track import Mask
 from trackalt_bridge.records import ANSWER, Answers, Updates
 from trackalt_convert.graphs import step_graph, svm_graph
 from trackalt_convert.int8 import to_int8
-from trackalt_edge.estimator import Estimator
-from trackalt_edge.guard import HEADS, OUTPUT_STEP, answer_all
-from trackalt_edge.interpreters import CORAL_ROWS
-from trackalt_edge.networks import Networks
+from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.inference.answers import HEADS, OUTPUT_STEP, answer_all
+from trackalt_edge.inference.interpreters import CORAL_ROWS
+from trackalt_edge.inference.networks import Networks
 from trackalt_edge.site_model import SiteModel, Stage
-from trackalt_train.cnn_lstm import CnnLstm
 from trackalt_train.config import Config
+from trackalt_train.networks.cnn_lstm import CnnLstm
+from trackalt_train.networks.sequences import Float32s, Sequences, scaled_inputs
 from trackalt_train.run_folder import Fit
-from trackalt_train.sequences import Float32s, Sequences, scaled_inputs
 
 
 @dataclass

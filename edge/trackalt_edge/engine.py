@@ -5,13 +5,13 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Record, Updates
-from trackalt_edge.estimator import Estimator, blank_estimates
-from trackalt_edge.guard import answer_all
+from trackalt_edge.estimation.estimator import Estimator, blank_estimates
+from trackalt_edge.estimation.level_flight import CONFIRMING_LEGS
 from trackalt_edge.health import Health, health_of
-from trackalt_edge.interpreters import CPU, Runtime
-from trackalt_edge.level_flight import CONFIRMING_LEGS
-from trackalt_edge.model_file import Model
-from trackalt_edge.networks import Networks
+from trackalt_edge.inference.answers import answer_all
+from trackalt_edge.inference.interpreters import CPU, Runtime
+from trackalt_edge.inference.networks import Networks
+from trackalt_edge.model.file import Model
 
 # Runtimes round int8 arithmetic differently, and the LSTM's state adds that up. Over nine models, the worst answer from
 # tflite-runtime 2.14 was 0.12 to 0.49 bounds from LiteRT's.

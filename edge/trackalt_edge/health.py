@@ -7,13 +7,13 @@ import numpy as np
 
 from trackalt_bridge.jit import uncompiled
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
-from trackalt_edge.calibration import REFRACTION, offset_of, shift_sizes_rad
-from trackalt_edge.column_checks import Check
-from trackalt_edge.envelope import NEEDED_COLUMNS
-from trackalt_edge.estimator import Estimator
-from trackalt_edge.radar_watch import DRIFTED_RAD
-from trackalt_edge.reasons import Reason
-from trackalt_edge.trust import NOTABLE_SHARE, Misfit
+from trackalt_edge.estimation.calibration import REFRACTION, offset_of, shift_sizes_rad
+from trackalt_edge.estimation.column_checks import Check
+from trackalt_edge.estimation.envelope import NEEDED_COLUMNS
+from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.estimation.radar_watch import DRIFTED_RAD
+from trackalt_edge.estimation.reasons import Reason
+from trackalt_edge.estimation.trust import NOTABLE_SHARE, Misfit
 
 # A shift is worth a word from these sizes on, if it is also well beyond any on the training days.
 CHANGED_WEATHER_RAD = math.radians(0.04)

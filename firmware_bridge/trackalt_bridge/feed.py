@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trackalt_bridge.column_map import ColumnMap
+    from trackalt_bridge.columns.column_map import ColumnMap
 
 # What a truth log's altitudes can be measured from.
 DATUMS = ("wgs84", "msl", "takeoff", "pressure")

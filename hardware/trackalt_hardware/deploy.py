@@ -97,7 +97,7 @@ class Device:
 
     def deploy(self, model: Path, code: bool = False) -> DeviceStatus:
         """Make this the device's model and, with `code`, this trackalt its runtime."""
-        from trackalt_edge.model_file import load_model
+        from trackalt_edge.model.file import load_model
 
         load_model(model)
         before, files = self.status(), {MODEL: model}

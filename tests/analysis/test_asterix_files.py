@@ -13,15 +13,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_analysis.asterix_files import asterix_format, asterix_kind, asterix_truth, asterix_updates
-from trackalt_analysis.captures import CUT, datagram_batches
-from trackalt_analysis.packets import LOST_FRAGMENTS
-from trackalt_analysis.recordings import read_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_bridge.asterix_writer import encode_updates
+from trackalt_analysis.readers.asterix.captures import CUT, datagram_batches
+from trackalt_analysis.readers.asterix.packets import LOST_FRAGMENTS
+from trackalt_analysis.readers.asterix.reading import asterix_format, asterix_kind, asterix_truth, asterix_updates
+from trackalt_analysis.readers.recordings import read_tracks
+from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
+from trackalt_bridge.wire.asterix.encoder import encode_updates
 
 MIDNIGHT = 1_709_251_200  # 2024-03-01
 CAT048 = bytes.fromhex("300009c019c9356d4d")
@@ -222,7 +222,7 @@ def test_cat021_gives_geometric_height_and_never_flight_level(saved):
 
 
 def test_a_table_is_told_apart_without_importing_numba(saved):
-    code = "import sys, pathlib, trackalt_analysis.asterix_files as f\n"
+    code = "import sys, pathlib, trackalt_analysis.readers.asterix.reading as f\n"
     code += "print(f.asterix_format(pathlib.Path(sys.argv[1])), 'numba' in sys.modules)"
     path = saved(b"time,track_id\n" + b"1,>\n" * 50_000)
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).split() == ["None", "False"]

@@ -14,16 +14,16 @@ from hypothesis import strategies as st
 
 from trackalt_analysis import replay
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.recordings import read_tracks, stream_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_bridge import recording_file
-from trackalt_bridge.column_map import load_column_map
+from trackalt_analysis.readers.radar_files import read_radars
+from trackalt_analysis.readers.recordings import read_tracks, stream_tracks
+from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.columns.column_map import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import FORMATS
+from trackalt_bridge.recording import file
 from trackalt_bridge.records import UPDATE, joined, track_ids
-from trackalt_bridge.wire import Reset
+from trackalt_bridge.wire.formats import FORMATS
+from trackalt_bridge.wire.protocol import Reset
 
 NOON = 1772366400  # 2026-03-01T12:00:00Z
 MAPPING = """[tracks]
@@ -119,9 +119,9 @@ def test_a_model_applies_the_mapping_that_it_remembers(saved, model, remembered,
 
 def test_a_folder_of_recordings_reads_as_one_and_tells_the_layout(tmp_path, feed_of):
     for name, line in zip("ab", LINES.splitlines(True), strict=True):
-        entry = recording_file.entry_bytes(recording_file.Kind.STREAM, NOON, (HEADER + line).encode())
-        (tmp_path / name).write_bytes(recording_file.file_header("csv") + entry)
-    (tmp_path / "c").write_bytes(recording_file.file_header("csv"))
+        entry = file.entry_bytes(file.Kind.STREAM, NOON, (HEADER + line).encode())
+        (tmp_path / name).write_bytes(file.file_header("csv") + entry)
+    (tmp_path / "c").write_bytes(file.file_header("csv"))
     assert_vendors(read_tracks([tmp_path], tally := Tally(), feed_of(MAPPING)))
     assert tally.layout.delimiter == ";"
 

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_analysis.recordings import read_tracks, stream_tracks
-from trackalt_analysis.truth_reading import read_truth
-from trackalt_bridge.csv_writer import UPDATE_HEADER
+from trackalt_analysis.readers.recordings import read_tracks, stream_tracks
+from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.days import Calendar
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import FORMATS
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER
+from trackalt_bridge.wire.formats import FORMATS
 
 DATE, MIDNIGHT, DAY = datetime.date(2026, 3, 1), 1772323200, 86400
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from trackalt_analysis.matching import Dropped, match, track_numbers
+from trackalt_analysis.matching.match import Dropped, match, track_numbers
 from trackalt_analysis.simulator import Scenario, simulate
-from trackalt_analysis.site import TRUTH, Truth
+from trackalt_analysis.truth import TRUTH, Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import blank_updates, track_ids
 

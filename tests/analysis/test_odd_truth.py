@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from trackalt_analysis.matching import Dropped, match
-from trackalt_analysis.odd_truth import screen_truth
+from trackalt_analysis.matching.match import Dropped, match
+from trackalt_analysis.screening.odd_truth import screen_truth
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_analysis.simulator.mishaps import MISHAPS
-from trackalt_analysis.site import TRUTH, Truth
+from trackalt_analysis.truth import TRUTH, Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import blank_updates, track_ids
 

@@ -6,14 +6,14 @@ import numpy as np
 import pymap3d
 import pytest
 
-from trackalt_analysis.python_values import ArrayCells
-from trackalt_analysis.recordings import read_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_bridge.column_map import ColumnMap, load_column_map
+from trackalt.python_values import ArrayCells
+from trackalt_analysis.readers.recordings import read_tracks
+from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.columns.column_map import ColumnMap, load_column_map
+from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import FORMATS
-from trackalt_bridge.mapping import Mapping
+from trackalt_bridge.wire.formats import FORMATS
 
 POLAR = '[tracks]\nrange_m = "r"\nazimuth_deg = "az"\nelevation_deg = "el"\n'
 SITE = "lat_deg = 56, lon_deg = 11, alt_m = 20"

@@ -11,8 +11,8 @@ import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_reading import read_truth
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 

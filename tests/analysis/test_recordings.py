@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_analysis import tables
-from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.recordings import read_tracks, stream_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_reading import read_truth
+from trackalt_analysis.readers.radar_files import read_radars
+from trackalt_analysis.readers.recordings import read_tracks, stream_tracks
+from trackalt_analysis.readers.tables import text as tables
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE_COLUMNS, track_ids

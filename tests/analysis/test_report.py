@@ -18,7 +18,7 @@ from trackalt_analysis.report.samples import radar_places_km, samples_of
 from trackalt_analysis.report.verdict import verdict_of
 from trackalt_analysis.scores import rms
 from trackalt_bridge.records import REQUIRED_COLUMNS
-from trackalt_edge.manifest import RadarBias
+from trackalt_edge.model.manifest import RadarBias
 from trackalt_edge.site_model import Stage
 
 

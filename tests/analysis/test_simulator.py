@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trackalt_analysis.flight_paths import earth_centred_m
-from trackalt_analysis.matching import track_numbers
+from trackalt_analysis.matching.flight_paths import earth_centred_m
+from trackalt_analysis.matching.match import track_numbers
 from trackalt_analysis.simulator import Scenario, simulate, simulate_site, write_site
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE_COLUMNS, fields_present, track_ids

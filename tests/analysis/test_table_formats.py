@@ -10,14 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_analysis import json_tables, workbooks
-from trackalt_analysis.formats import is_model
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.radar_files import read_radars
-from trackalt_analysis.recordings import read_tracks
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_reading import read_truth
-from trackalt_bridge.column_map import load_column_map
+from trackalt_analysis.readers.files import is_model
+from trackalt_analysis.readers.radar_files import read_radars
+from trackalt_analysis.readers.recordings import read_tracks
+from trackalt_analysis.readers.tables import json_tables, workbooks
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_bridge.columns.column_map import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import track_ids

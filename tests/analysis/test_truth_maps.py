@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from trackalt_analysis.recordings import read_tracks
-from trackalt_analysis.sources import require_mappings_used
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_reading import read_truth
-from trackalt_bridge.column_map import ColumnMap, load_column_map
+from trackalt_analysis.readers.recordings import read_tracks
+from trackalt_analysis.readers.sources import require_mappings_used
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_bridge.columns.column_map import ColumnMap, load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 

@@ -8,12 +8,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from trackalt_analysis.tally import Tally
-from trackalt_analysis.truth_logs import BEFORE_FIRST_FIX, PLACEHOLDER, require_same_calendar
-from trackalt_analysis.truth_reading import read_truth
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_logs.rules import BEFORE_FIRST_FIX, PLACEHOLDER, require_same_calendar
+from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.readsb import decode_aircraft
-from trackalt_bridge.sbs_lines import SbsDecoder
+from trackalt_bridge.wire.truth.readsb import decode_aircraft
+from trackalt_bridge.wire.truth.sbs import SbsDecoder
 
 NOON = 1772366400
 CLIMB = [1000 + 40 * k for k in range(30)]  # at a point every 4 s

@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from trackalt_bridge import recorder as recorder_module
-from trackalt_bridge.arrival_clock import ArrivalClock
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import ASTERIX, CSV
-from trackalt_bridge.recorder import FolderRecorder
-from trackalt_bridge.recording_replay import RecordedUpdates
+from trackalt_bridge.recording import recorder as recorder_module
+from trackalt_bridge.recording.arrival_clock import ArrivalClock
+from trackalt_bridge.recording.playback import RecordedUpdates
+from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
+from trackalt_bridge.wire.formats import ASTERIX, CSV
 
 PI = {"sys/firmware/devicetree/base/model": "Raspberry Pi 5 Model B Rev 1.0\0"}
 SYNCHRONIZED = {"run/systemd/timesync/synchronized": ""}

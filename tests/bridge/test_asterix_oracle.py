@@ -9,8 +9,8 @@ from asterix import base, generated
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.asterix_blocks import Scanner
 from trackalt_bridge.records import track_ids
+from trackalt_bridge.wire.asterix.blocks import Scanner
 
 FOOT_M = 0.3048
 SPECS = [getattr(generated, name) for name in dir(generated) if name.startswith(("Cat_062_", "Cat_021_"))]

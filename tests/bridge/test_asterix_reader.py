@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.asterix_reader import OTHER_TRACKERS, Decoder
-from trackalt_bridge.asterix_writer import encode_updates
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
-from trackalt_bridge.wire import Reset
+from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, Decoder
+from trackalt_bridge.wire.asterix.encoder import encode_updates
+from trackalt_bridge.wire.protocol import Reset
 
 CAT065 = bytes.fromhex("41000cf8196402043c608718")
 MIDNIGHT = 1_709_251_200  # 2024-03-01

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.csv_parser import MAX_LINE_BYTES
-from trackalt_bridge.csv_reader import Decoder
 from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE, UPDATE_COLUMNS, joined, track_ids
-from trackalt_bridge.wire import Reset
+from trackalt_bridge.wire.csv.decoder import Decoder
+from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES
+from trackalt_bridge.wire.protocol import Reset
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 LINE = b"100.5,A7,55.25,-8.5,1200"

@@ -8,9 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.csv_lines import decode_answer
-from trackalt_bridge.csv_reader import Decoder
-from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers, encode_updates
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -21,6 +18,9 @@ from trackalt_bridge.records import (
     joined,
     track_ids,
 )
+from trackalt_bridge.wire.csv.decoder import Decoder
+from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers, encode_updates
+from trackalt_bridge.wire.csv.lines import decode_answer
 
 
 def answer(track_id="7", numbers=(-12.3, 1187.7, 80.0, -0.0, 45.6), status=Status.OK, checked=False):

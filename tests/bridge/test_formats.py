@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV, FORMATS, FRAMES, JSONL
-from trackalt_bridge.framing import body_of, frame_of
 from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
-from trackalt_bridge.wire import Reset
+from trackalt_bridge.wire.cobs import body_of, frame_of
+from trackalt_bridge.wire.formats import CSV, FORMATS, FRAMES, JSONL
+from trackalt_bridge.wire.protocol import Reset
 
 DOCS = Path(__file__).parents[2] / "docs"
 each_format = pytest.mark.parametrize("wire", [FRAMES, JSONL], ids=lambda wire: wire.name)

@@ -5,7 +5,7 @@ import sys
 import numba
 import pytest
 
-from trackalt_bridge.asterix_fields import unsigned
+from trackalt_bridge.wire.asterix.fields import unsigned
 
 PROGRAM = """
 from trackalt_bridge.jit import entry_point

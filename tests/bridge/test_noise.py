@@ -7,13 +7,13 @@ from random import Random
 import numpy as np
 import pytest
 
-from trackalt_bridge.checksum_watch import DISTRUSTED_UPDATES
-from trackalt_bridge.csv_writer import UPDATE_HEADER
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.formats import CSV, FRAMES, JSONL
 from trackalt_bridge.records import ANSWER, UPDATE, UPDATE_COLUMNS, blank_updates, joined, track_ids
-from trackalt_bridge.wire import Reset
-from trackalt_hardware.line_faults import Fault, damaged, faults_for
+from trackalt_bridge.wire.csv.checksum_watch import DISTRUSTED_UPDATES
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER
+from trackalt_bridge.wire.formats import CSV, FRAMES, JSONL
+from trackalt_bridge.wire.protocol import Reset
+from trackalt_hardware.harness.line_faults import Fault, damaged, faults_for
 
 LINE = b"100.5,A7,55.25,8.5,1200"
 SWAPPED = b"time,track_id,lon_deg,lat_deg,alt_m"

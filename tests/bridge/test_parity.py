@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV, FORMATS
-from trackalt_bridge.parity import BAD_BYTES, MarkedStream
-from trackalt_bridge.ports import LineSettings, PortLost, open_ports
-from trackalt_bridge.recorder import FolderRecorder
-from trackalt_bridge.recording_replay import RecordedUpdates
+from trackalt_bridge.ports.opening import LineSettings, PortLost, open_ports
+from trackalt_bridge.ports.parity import BAD_BYTES, MarkedStream
+from trackalt_bridge.recording.playback import RecordedUpdates
+from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
-from trackalt_hardware.harness_link import device_on_port
+from trackalt_bridge.wire.formats import CSV, FORMATS
+from trackalt_hardware.harness.link import device_on_port
 
 EVEN = LineSettings(parity="even")
 CHECKING = termios.INPCK | termios.PARMRK

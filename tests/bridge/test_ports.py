@@ -9,8 +9,8 @@ import termios
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS, Outbox
-from trackalt_bridge.ports import LineSettings, PortLost, open_ports
+from trackalt_bridge.ports.opening import LineSettings, PortLost, open_ports
+from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS, Outbox
 
 TIOCGEXCL = 0x80045440
 

@@ -9,16 +9,16 @@ import time
 
 import pytest
 
-from trackalt_bridge import recorder as recorder_module
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.formats import ASTERIX, CSV, FORMATS
 from trackalt_bridge.names import radar_name
-from trackalt_bridge.recorder import FolderRecorder
-from trackalt_bridge.recording_file import MAGIC, Kind, RecordingReader, entry_bytes, file_header, sniff_wire_format
-from trackalt_bridge.recording_replay import RecordedUpdates
+from trackalt_bridge.recording import recorder as recorder_module
+from trackalt_bridge.recording.file import MAGIC, Kind, RecordingReader, entry_bytes, file_header, sniff_wire_format
+from trackalt_bridge.recording.playback import RecordedUpdates
+from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
-from trackalt_bridge.wire import context_of
+from trackalt_bridge.wire.formats import ASTERIX, CSV, FORMATS
+from trackalt_bridge.wire.protocol import context_of
 
 MIDNIGHT = datetime.datetime(2026, 3, 2, tzinfo=datetime.UTC).timestamp()
 

@@ -8,10 +8,10 @@ import pytest
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import CSV, FORMATS
-from trackalt_bridge.outbox import Outbox
-from trackalt_bridge.ports import LineSettings, open_ports
-from trackalt_bridge.udp import DATAGRAM_BYTES, UdpPort, parse_address
+from trackalt_bridge.ports.opening import LineSettings, open_ports
+from trackalt_bridge.ports.outbox import Outbox
+from trackalt_bridge.ports.udp import DATAGRAM_BYTES, UdpPort, parse_address
+from trackalt_bridge.wire.formats import CSV, FORMATS
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import ASTERIX
-from trackalt_bridge.recording_file import Kind, RecordingReader
+from trackalt_bridge.recording.file import Kind, RecordingReader
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
+from trackalt_bridge.wire.formats import ASTERIX
 
 
 def trackalt(*arguments):

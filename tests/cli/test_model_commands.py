@@ -5,7 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from trackalt_bridge.csv_writer import ANSWER_HEADER, encode_answers
+from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
 
 HEADER = "time,track_id,lat_deg,lon_deg,alt_m\n"
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import pytest
 
-from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
 from trackalt_bridge.records import track_ids
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
 
 ENTER, LEAVE, SHOW_CURSOR = b"\x1b[?1049h", b"\x1b[?1049l", b"\x1b[?25h"
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from trackalt_analysis.matching import match
+from trackalt_analysis.matching.match import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_convert.conversion import convert

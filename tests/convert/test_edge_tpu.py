@@ -7,16 +7,16 @@ import pytest
 import tensorflow as tf
 from tensorflow.lite.tools import flatbuffer_utils
 
-from trackalt_analysis.matching import match
+from trackalt_analysis.matching.match import match
 from trackalt_analysis.simulator import Scenario, simulate
-from trackalt_bridge.csv_writer import encode_answers
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.wire.csv.encoder import encode_answers
 from trackalt_convert import edge_tpu
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit, compiled_for_coral
 from trackalt_edge.engine import Engine
-from trackalt_edge.interpreters import Runtime
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_edge.inference.interpreters import Runtime
+from trackalt_edge.model.file import load_model, save_model
 from trackalt_train.config import Config
 from trackalt_train.training import train
 

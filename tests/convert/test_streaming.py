@@ -7,10 +7,10 @@ from trackalt_convert import graphs
 from trackalt_convert.edge_tpu import audit
 from trackalt_convert.graphs import step_graph
 from trackalt_convert.int8 import to_int8
-from trackalt_edge.guard import OUTPUT_STEP
-from trackalt_edge.interpreters import CPU
-from trackalt_train.cnn_lstm import CnnLstm
+from trackalt_edge.inference.answers import OUTPUT_STEP
+from trackalt_edge.inference.interpreters import CPU
 from trackalt_train.config import Config
+from trackalt_train.networks.cnn_lstm import CnnLstm
 
 TRACKS, STEPS, INPUTS = 4, 300, 6
 

@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
+from trackalt_edge.model.file import load_model, save_model
 from trackalt_edge.site_model import Stage
 
 log = logging.getLogger(__name__)

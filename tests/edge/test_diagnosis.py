@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV, FORMATS
-from trackalt_edge.diagnosis import Diagnosis
+from trackalt_bridge.wire.formats import CSV, FORMATS
+from trackalt_edge.service.diagnosis import Diagnosis
 
 
 def diagnosed(wire, data):

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.csv_writer import encode_answers
 from trackalt_bridge.records import ANSWER_NUMBERS, UPDATE_COLUMNS, Status, track_ids
+from trackalt_bridge.wire.csv.encoder import encode_answers
 from trackalt_edge.engine import Engine
-from trackalt_edge.tracks import MAX_TRACKS
+from trackalt_edge.estimation.tracks import MAX_TRACKS
 
 
 def numbers(answers):

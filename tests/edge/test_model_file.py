@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_bridge.errors import InputError
-from trackalt_edge import model_file
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_edge.model import file as model_file
+from trackalt_edge.model.file import load_model, save_model
 
 
 def rewritten(source, target, name, change):

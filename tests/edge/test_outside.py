@@ -10,7 +10,7 @@ from trackalt_analysis.scores import rms
 from trackalt_analysis.simulator import Scenario, simulate, write_site
 from trackalt_bridge.records import Status, track_ids
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import load_model
+from trackalt_edge.model.file import load_model
 
 PLOT_COLUMNS = ["radar_id", "snr_db", "plot_alt_m", "plot_time"]
 VELOCITY_COLUMNS = ["v_east_mps", "v_north_mps", "v_up_mps"]

@@ -12,11 +12,11 @@ import tty
 import numpy as np
 import pytest
 
-from trackalt_bridge import asterix_writer
-from trackalt_bridge.csv_writer import encode_answers, encode_updates
+from trackalt_bridge.wire.asterix import encoder
+from trackalt_bridge.wire.csv.encoder import encode_answers, encode_updates
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import load_model
-from trackalt_hardware.harness_link import Link
+from trackalt_edge.model.file import load_model
+from trackalt_hardware.harness.link import Link
 
 RUN = [sys.executable, "-m", "trackalt", "run"]
 PATIENCE_S = 180  # enough to compile the engine on a busy machine
@@ -146,7 +146,7 @@ def test_a_closed_pipe_ends_it_quietly(model_path):
 @pytest.mark.parametrize("device", [("--format", "asterix")], indirect=True)
 def test_an_asterix_block_that_ends_as_another_would_start_is_answered_when_the_line_falls_silent(device, updates):
     update = updates[:1].copy()
-    update["radar_id"], update["plot_alt_m"] = asterix_writer.TRACKS, np.nan
-    device.send(asterix_writer.encode_updates(update))
+    update["radar_id"], update["plot_alt_m"] = encoder.TRACKS, np.nan
+    device.send(encoder.encode_updates(update))
     device.wait_until(lambda: device.answers or len(device.statuses) > 1)
     assert len(device.answers) == 1

@@ -4,8 +4,8 @@ import subprocess
 
 import numpy as np
 
-from trackalt_bridge.csv_lines import decode_answer
-from trackalt_bridge.csv_writer import encode_updates
+from trackalt_bridge.wire.csv.encoder import encode_updates
+from trackalt_bridge.wire.csv.lines import decode_answer
 from trackalt_edge.engine import differing
 
 

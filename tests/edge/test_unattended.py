@@ -17,18 +17,18 @@ import pytest
 from trackalt_analysis.scores import rms
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_analysis.simulator.mishaps import weather
-from trackalt_bridge.csv_writer import encode_answers, encode_updates
-from trackalt_bridge.formats import JSONL
-from trackalt_bridge.outbox import MAX_QUEUED_ANSWERS
-from trackalt_edge import saved_calibration
+from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
+from trackalt_bridge.wire.csv.encoder import encode_answers, encode_updates
+from trackalt_bridge.wire.formats import JSONL
 from trackalt_edge.engine import Engine
-from trackalt_edge.reasons import Reason
-from trackalt_edge.saved_calibration import SavedCalibration
-from trackalt_hardware.harness_link import Link
+from trackalt_edge.estimation.reasons import Reason
+from trackalt_edge.service import saved_calibration
+from trackalt_edge.service.saved_calibration import SavedCalibration
+from trackalt_hardware.harness.link import Link
 
 PATIENCE_S = 180  # enough to compile the engine on a busy machine
 # `trackalt run`, with a status ten times a second.
-RUN = "import trackalt_edge.service as s; s.STATUS_EVERY_S = s.REOPEN_EVERY_S = 0.1; import trackalt.__main__"
+RUN = "import trackalt_edge.service.loop as s; s.STATUS_EVERY_S = s.REOPEN_EVERY_S = 0.1; import trackalt.__main__"
 
 
 class Cable:

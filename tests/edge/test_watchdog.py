@@ -2,7 +2,7 @@
 
 import socket
 
-from trackalt_edge.watchdog import report_alive
+from trackalt_edge.service.watchdog import report_alive
 
 
 def test_a_status_too_long_for_systemd_is_shortened_and_still_feeds_the_watchdog(tmp_path, monkeypatch):

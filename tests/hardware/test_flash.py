@@ -16,11 +16,12 @@ import zipfile
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports import LineSettings
-from trackalt_edge.model_file import save_model
-from trackalt_hardware import boot_hook, boot_partition, bundle
-from trackalt_hardware.flash import RunSettings, flash
-from trackalt_hardware.flash_driver import read_driver
+from trackalt_bridge.ports.opening import LineSettings
+from trackalt_edge.model.file import save_model
+from trackalt_hardware import bundle
+from trackalt_hardware.flash import boot_hook, boot_partition
+from trackalt_hardware.flash.card import RunSettings, flash
+from trackalt_hardware.flash.coral_driver import read_driver
 
 UART = "/dev/ttyAMA0"
 PINS = RunSettings(UART, UART)

@@ -15,14 +15,14 @@ from xml.etree import ElementTree
 import pytest
 
 from trackalt import api
-from trackalt_bridge.csv_writer import UPDATE_HEADER, encode_updates
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.formats import CSV, FORMATS
-from trackalt_bridge.ports import LineSettings
-from trackalt_bridge.wire import Reset
+from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
+from trackalt_bridge.wire.formats import CSV, FORMATS
+from trackalt_bridge.wire.protocol import Reset
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import load_model
-from trackalt_hardware.harness import run_harness
+from trackalt_edge.model.file import load_model
+from trackalt_hardware.harness.trial import run_harness
 
 UPDATES = 200
 

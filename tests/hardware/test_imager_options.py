@@ -3,7 +3,7 @@
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_hardware.boot_imager import without_console
+from trackalt_hardware.flash.boot_imager import without_console
 
 BEFORE = """\
 #cloud-config

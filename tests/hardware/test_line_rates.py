@@ -5,10 +5,10 @@ import re
 import pytest
 
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.formats import FORMATS
-from trackalt_bridge.ports import LineSettings
+from trackalt_bridge.ports.opening import LineSettings
 from trackalt_bridge.records import UPDATE, joined
-from trackalt_hardware.harness_verdict import bytes_per_s
+from trackalt_bridge.wire.formats import FORMATS
+from trackalt_hardware.harness.verdict import bytes_per_s
 
 BAUDS = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 921600)
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from trackalt_analysis.recordings import stream_tracks
+from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_analysis.scores import score
 from trackalt_bridge.records import UPDATE, Status, joined
 from trackalt_edge.engine import Engine
-from trackalt_edge.manifest import FORMAT_VERSION
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_edge.model.file import load_model, save_model
+from trackalt_edge.model.manifest import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 # RMSE in metres, coverage, and the mean bound in metres.

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_edge.estimator import ESTIMATE
+from trackalt_edge.estimation.estimator import ESTIMATE
 from trackalt_train.config import Config, load_config
-from trackalt_train.emphasis import EMPHASIS
-from trackalt_train.network_fit import Lesson, NetworkTrainer
+from trackalt_train.networks.emphasis import EMPHASIS
+from trackalt_train.networks.fit import Lesson, NetworkTrainer
 
 
 def test_the_manual_gives_every_setting_with_its_default():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trackalt_train.site_fit import usual_correction_m
+from trackalt_train.physics.site_fit import usual_correction_m
 
 
 @pytest.mark.parametrize(

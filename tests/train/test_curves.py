@@ -3,7 +3,7 @@ from types import SimpleNamespace
 from matplotlib.image import imread
 
 from trackalt_train.curves import curves_figure, save_curves
-from trackalt_train.network_fit import Curves
+from trackalt_train.networks.fit import Curves
 
 
 def run_with(*curves):

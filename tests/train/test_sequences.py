@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_train.sequences import Sequences
+from trackalt_train.networks.sequences import Sequences
 
 
 @settings(derandomize=True, deadline=None)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from trackalt.cli.main import cli
-from trackalt_analysis.matching import match
+from trackalt_analysis.matching.match import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_bridge.names import radar_id
@@ -15,11 +15,11 @@ from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit
 from trackalt_edge.engine import Engine
-from trackalt_edge.model_file import save_model
-from trackalt_hardware.harness import run_harness
+from trackalt_edge.model.file import save_model
+from trackalt_hardware.harness.trial import run_harness
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
-from trackalt_train.radar_sites import radar_sites
+from trackalt_train.physics.radar_sites import radar_sites
 from trackalt_train.training import train
 
 QUICK = Config(epochs=3, repeats=1, filters=8, units=8)

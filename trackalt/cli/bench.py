@@ -15,7 +15,7 @@ from trackalt.cli.options import json_option
 @json_option
 def bench(model: Path, updates: int, as_json: bool) -> None:
     """Measure how fast this machine answers with MODEL. It needs no port and no recording."""
-    from trackalt_hardware.bench import measure_board
+    from trackalt_hardware.bench.board import measure_board
 
     speed = measure_board(model, updates)
     show(json.dumps(speed._asdict()) if as_json else speed.describe())

@@ -19,10 +19,10 @@ def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> N
     """Say what a recording, a truth log, a radar file or a model holds."""
     import msgspec
 
-    from trackalt_analysis.formats import is_model
+    from trackalt_analysis.readers.files import is_model
 
     if is_model(file):
-        from trackalt_edge.model_file import load_model
+        from trackalt_edge.model.file import load_model
 
         manifest = load_model(file).manifest
         show(msgspec.json.encode(manifest) if as_json else manifest.describe())

@@ -29,8 +29,8 @@ def demo(folder: Path) -> None:
 def _demonstrate(site: Path, run: Path, model: Path, report: Path) -> None:
     from trackalt_analysis.report import write_report
     from trackalt_analysis.simulator import simulate_site
-    from trackalt_bridge.ports import has_ports
-    from trackalt_hardware.harness import run_harness
+    from trackalt_bridge.ports.opening import has_ports
+    from trackalt_hardware.harness.trial import run_harness
 
     log.info("1/5 Simulating a site with four radars.")
     simulate_site(site, 0, HOURS)

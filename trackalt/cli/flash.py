@@ -43,8 +43,8 @@ def flash(
     TARGET is a Raspberry Pi OS Lite (64-bit) .img file, or the folder where a card's bootfs is mounted.
     Use Raspberry Pi Imager first. The Pi needs no network.
     """
-    from trackalt_bridge.ports import LineSettings
-    from trackalt_hardware import flash as flashing
+    from trackalt_bridge.ports.opening import LineSettings
+    from trackalt_hardware.flash import card as flashing
 
     columns = click.get_current_context().params["columns"]
     settings = flashing.RunSettings(in_name, out_name, format_name, LineSettings(**line), feed, columns, coral)

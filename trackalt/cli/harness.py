@@ -79,8 +79,8 @@ def harness(
     """
     import msgspec
 
-    from trackalt_bridge.ports import LineSettings
-    from trackalt_hardware.harness import run_harness
+    from trackalt_bridge.ports.opening import LineSettings
+    from trackalt_hardware.harness.trial import run_harness
 
     report = run_harness(
         model,

@@ -62,24 +62,24 @@ def run(
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
     from contextlib import closing, nullcontext
 
-    from trackalt_bridge.ports import LineSettings, open_ports
-    from trackalt_bridge.recorder import FolderRecorder
-    from trackalt_edge.monitor import Monitor, can_show
-    from trackalt_edge.stopping import StopRequest
+    from trackalt_bridge.ports.opening import LineSettings, open_ports
+    from trackalt_bridge.recording.recorder import FolderRecorder
+    from trackalt_edge.service.monitor import Monitor, can_show
+    from trackalt_edge.service.stopping import StopRequest
 
     ports = open_ports(in_name, out_name, LineSettings(**settings), lasting=True, wait=wait)
     with StopRequest() as stop, ports as (source, sink):
         monitor = monitor and can_show(sink)
         # These take a second to load, which a wrong port should not have to wait for.
-        from trackalt_bridge.formats import FORMATS
-        from trackalt_edge.interpreters import Runtime
-        from trackalt_edge.service import Service
+        from trackalt_bridge.wire.formats import FORMATS
+        from trackalt_edge.inference.interpreters import Runtime
+        from trackalt_edge.service.loop import Service
 
         runtime = Runtime(interpreter, coral=device == "coral")
         recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
         with recording or nullcontext() as recorder:
             service = Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime, state_folder)
-            with closing(Monitor("trackalt_analysis.monitor_view")) if monitor else nullcontext() as view:
+            with closing(Monitor("trackalt_edge.service.monitor_view")) if monitor else nullcontext() as view:
                 service.serve(stop, view)
 
 
@@ -92,9 +92,9 @@ def record(in_name: str, output: Path, format_name: str, **settings: Any) -> Non
 
     Runs until the input ends, Ctrl-C or SIGTERM. Nothing is written to the port.
     """
-    from trackalt_bridge import recorder
-    from trackalt_bridge.ports import STANDARD_STREAM, LineSettings, open_ports
-    from trackalt_edge.stopping import StopRequest
+    from trackalt_bridge.ports.opening import STANDARD_STREAM, LineSettings, open_ports
+    from trackalt_bridge.recording import recorder
+    from trackalt_edge.service.stopping import StopRequest
 
     with StopRequest() as stop, open_ports(in_name, STANDARD_STREAM, LineSettings(**settings)) as (source, _):
         received = recorder.record(source, output, format_name, stop)

@@ -84,7 +84,7 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
     from trackalt_bridge.atomic import replacing
-    from trackalt_edge.model_file import load_model
+    from trackalt_edge.model.file import load_model
 
     loaded = load_model(model)
     with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from trackalt_analysis.runs import Ints, Mask, run_bounds, track_numbers
+from trackalt_analysis.by_track import Ints, Mask, run_bounds, track_numbers
 from trackalt_bridge.records import Floats, Updates
 
 # A track's first updates are few, and much the noisiest.

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.runs import Ints, Mask
+from trackalt_analysis.by_track import Ints, Mask
 from trackalt_analysis.scores import rms, window_mean
 from trackalt_bridge.records import Floats
-from trackalt_edge.estimator import Estimator
+from trackalt_edge.estimation.estimator import Estimator
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.config import Config
-from trackalt_train.emphasis import FlightSet, Origin
 from trackalt_train.examples import Examples
-from trackalt_train.network_fit import Lesson, NetworkTrainer
-from trackalt_train.reflights import Reflights
+from trackalt_train.networks.emphasis import FlightSet, Origin
+from trackalt_train.networks.fit import Lesson, NetworkTrainer
+from trackalt_train.networks.sequences import Float32s, scaled_inputs, set_inputs
+from trackalt_train.networks.svm import Svm, fit_svm
+from trackalt_train.physics.reflights import Reflights
+from trackalt_train.physics.site_fit import fit_site
 from trackalt_train.run_folder import Fit
-from trackalt_train.sequences import Float32s, scaled_inputs, set_inputs
-from trackalt_train.site_fit import fit_site
-from trackalt_train.svm import Svm, fit_svm
 
 # Flights are repeated until there are about this many updates; a long recording needs no repeats.
 ENOUGH_UPDATES = 1_200_000

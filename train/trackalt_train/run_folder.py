@@ -12,14 +12,14 @@ import numpy as np
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE
-from trackalt_edge.manifest import Training
+from trackalt_edge.model.manifest import Training
 from trackalt_edge.site_model import RADAR, SITE, SiteModel
 from trackalt_train.config import RUN_FILE, Config
 from trackalt_train.examples import Examples
-from trackalt_train.network_fit import Curves
-from trackalt_train.sequences import Float32s
+from trackalt_train.networks.fit import Curves
+from trackalt_train.networks.sequences import Float32s
+from trackalt_train.networks.svm import Svm
 from trackalt_train.splits import Split
-from trackalt_train.svm import Svm
 
 
 @dataclass

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trackalt_analysis.runs import Ints, Mask, day_numbers, in_order_of_appearance
+from trackalt_analysis.by_track import Ints, Mask, day_numbers, in_order_of_appearance
 from trackalt_bridge.records import Floats
-from trackalt_edge.manifest import Flights
+from trackalt_edge.model.manifest import Flights
 
 # From this many flights on, a fold is whole days or hours, so that it does not share its weather with the others.
 FLIGHTS_FOR_BLOCKS = 40

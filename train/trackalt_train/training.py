@@ -8,18 +8,18 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.matching import Matching
+from trackalt_analysis.matching.match import Matching
 from trackalt_analysis.scores import rms
 from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
-from trackalt_edge.column_checks import Check
-from trackalt_edge.manifest import FoldScore, Training
+from trackalt_edge.estimation.column_checks import Check
+from trackalt_edge.model.manifest import FoldScore, Training
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.model_fit import ModelFitter
-from trackalt_train.network_fit import NetworkTrainer
-from trackalt_train.radar_report import radar_biases
-from trackalt_train.radar_sites import radar_sites
+from trackalt_train.networks.fit import NetworkTrainer
+from trackalt_train.physics.radar_report import radar_biases
+from trackalt_train.physics.radar_sites import radar_sites
 from trackalt_train.run_folder import Run
 from trackalt_train.splits import Split, split_flights
 

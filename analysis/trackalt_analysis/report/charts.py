@@ -13,7 +13,7 @@ from matplotlib.ticker import PercentFormatter
 
 from trackalt_analysis.report.samples import Samples, is_within_bound
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, WINDOW_UPDATES, Floats
-from trackalt_edge.manifest import RadarBias
+from trackalt_edge.model.manifest import RadarBias
 
 # Told apart with any colour vision.
 TRACKER, CORRECTED, TRUTH = "#d55e00", "#0072b2", "#111111"

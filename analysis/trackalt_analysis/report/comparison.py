@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaincinv
 
+from trackalt_analysis.by_track import Ints, in_order_of_appearance
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.samples import Samples, is_within_bound
-from trackalt_analysis.runs import Ints, in_order_of_appearance
 from trackalt_analysis.scores import RESAMPLES, WORSE_RATIO, percentile_m, rms, rmse_gain_interval
 from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import Floats, Status, track_ids

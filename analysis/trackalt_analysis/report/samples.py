@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_analysis.by_track import track_numbers
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.runs import track_numbers
 from trackalt_analysis.scores import window_mean
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Record
-from trackalt_edge import geometry, physics
+from trackalt_edge.estimation import geometry, physics
 
 SAMPLE = np.dtype(
     [

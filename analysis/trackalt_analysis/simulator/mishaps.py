@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from trackalt_analysis.runs import Mask
+from trackalt_analysis.by_track import Mask
 from trackalt_analysis.simulator.recording import Simulation, simulate
 from trackalt_analysis.simulator.scenario import BiasStep, Dive, Front, Scenario, Swap
 from trackalt_bridge.records import Floats

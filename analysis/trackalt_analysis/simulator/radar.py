@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.flight_paths import EARTH_RADIUS_M
+from trackalt_analysis.matching.flight_paths import EARTH_RADIUS_M
 from trackalt_analysis.simulator.scenario import BiasStep, Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
 from trackalt_bridge.records import Floats

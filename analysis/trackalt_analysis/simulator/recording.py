@@ -10,7 +10,7 @@ from trackalt_analysis.simulator.scenario import Scenario
 from trackalt_analysis.simulator.tracker import HORIZONTAL, VERTICAL, assign_ids, follow, track_starts
 from trackalt_analysis.simulator.traffic import fly
 from trackalt_analysis.simulator.truth_log import log_truth
-from trackalt_analysis.site import RADAR_SITE, Truth
+from trackalt_analysis.truth import RADAR_SITE, Truth
 from trackalt_bridge.records import Floats, Updates, blank_updates, track_ids
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trackalt_analysis.flight_paths import EARTH_RADIUS_M
+from trackalt_analysis.matching.flight_paths import EARTH_RADIUS_M
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from trackalt_analysis.simulator.scenario import Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
-from trackalt_analysis.site import TRUTH, Truth
+from trackalt_analysis.truth import TRUTH, Truth
 from trackalt_bridge.records import joined
 
 REPORT_PERIOD_S = 4.0

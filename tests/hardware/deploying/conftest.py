@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware.deploy import agent_archive
 from trackalt_hardware.payload import sha256_of, sums_of
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_edge.model_file import load_model, save_model
+from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle, deploy
 from trackalt_hardware.deploy import Device, DeviceRefused
 from trackalt_hardware.payload import sha256_of

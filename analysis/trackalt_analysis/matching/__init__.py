@@ -1,0 +1,1 @@
+"""Which flight of the truth each track update belongs to."""

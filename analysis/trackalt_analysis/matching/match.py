@@ -1,0 +1,233 @@
+"""Which truth flight each track update belongs to, by horizontal path and time.
+
+Altitude never picks an aircraft, since it is what we set out to measure. It only rules out a track at an absurd height
+whose motion says nothing.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_analysis.by_track import Ints, Mask, in_order_of_appearance, moving_mean, run_numbers, track_numbers
+from trackalt_analysis.matching.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
+from trackalt_analysis.matching.mismatch import refuse_other_units, refuse_shared_track_id, why_nothing_matches
+from trackalt_analysis.matching.motion import Motion
+from trackalt_analysis.matching.pairing import couples, pair_up, ranked
+from trackalt_analysis.truth import Truth
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats, Updates
+
+__all__ = ["Dropped", "Matching", "match", "track_numbers"]
+
+# A track's path must stay within the gate on average, over this many updates either way; one update may stray further.
+PATH_UPDATES = 8
+STRAY_GATES = 2.0
+FAR_GATES = 4.0
+# A track follows a flight for this many updates, or for half of those that can be compared. Less is an encounter.
+FOLLOWS_UPDATES = 40
+# A rival must be this many times farther off to leave no doubt.
+CLEAR_RATIO = 2.0
+# A height is absurd this far beyond the errors of the tracks that move with an aircraft, or their whole span if more.
+ABSURD_M = 50.0
+# It takes this many such updates to know that span, and this many are plenty.
+LEAST_KNOWN, MOST_KNOWN = 10, 20_000
+
+
+class Dropped(Enum):
+    """Why an update has no true altitude."""
+
+    NO_TRUTH = "with no truth nearby"
+    MADE_UP = "marked as simulated or a test"
+    MOVES_OTHERWISE = "near a flight but not moving with it"
+    ABSURD_HEIGHT = "far below or above a flight, with no motion to tell by"
+    PASSING = "near a flight only in passing"
+    TWO_AIRCRAFT = "about as close to two aircraft"
+    TWO_TRACKS = "with another track as close to the aircraft"
+    ODD_FLIGHT = "of flights that stand apart"
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The truth for each update."""
+
+    true_alt_m: Floats  # NaN where there is none
+    flight: Ints  # from 0 in order of first match; -1 where there is none
+    miss_m: Floats  # the horizontal distance to it
+    aircraft: Ints  # indexes `aircraft_ids`
+    log: Ints  # indexes `logs`, if the truth came from files
+    aircraft_ids: Sequence[str]
+    logs: Sequence[Path]
+    dropped: Mapping[Dropped, int]  # updates
+    truth_spikes: int  # truth points left out
+    gate_m: float
+    moved: bool  # whether any track was seen to move with its aircraft
+    truth_ahead_s: float  # found from the paths, and allowed for
+
+    @property
+    def matched(self) -> int:
+        """How many updates have a true altitude."""
+        return int(np.count_nonzero(self.flight >= 0))
+
+    @property
+    def flights(self) -> int:
+        """How many flights they belong to."""
+        return int(self.flight.max()) + 1
+
+    def without(self, odd: Mask) -> "Matching":
+        """With no truth for these updates, which are whole flights."""
+        flight, kept = np.full(len(odd), -1, np.int64), (self.flight >= 0) & ~odd
+        flight[kept] = in_order_of_appearance(self.flight[kept])
+        dropped = {**self.dropped, Dropped.ODD_FLIGHT: int(odd.sum())}
+        return replace(self, true_alt_m=np.where(kept, self.true_alt_m, np.nan), flight=flight, dropped=dropped)
+
+    def summary(self) -> str:
+        """What was kept and dropped, in one line."""
+        counts = [f"{count:,} {reason.value}" for reason, count in self.dropped.items() if count]
+        counts += [f"{self.truth_spikes:,} truth spikes"] * bool(self.truth_spikes)
+        side = "ahead of" if self.truth_ahead_s > 0 else "behind"
+        clock = f" The truth's clock is {abs(self.truth_ahead_s):g} s {side} the tracker's, which is allowed for."
+        still = " No matched track moves far enough to tell it from clutter: check them with `evaluate --pairs`."
+        return (
+            f"Matched {self.matched:,} of {len(self.flight):,} updates to {self.flights:,} "
+            f"flight{'s' * (self.flights != 1)}, with a gate of {self.gate_m:,.0f} m. "
+            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}{still * (not self.moved)}"
+        )
+
+
+def match(updates: Updates, truth: Truth) -> Matching:
+    """Find the true altitude of updates in time order, allowing for an offset between the two clocks."""
+    paths = FlightPaths(truth.points)
+    if not len(updates):
+        raise InputError("there are no track updates to match. Give a recording that holds some.")
+    if not len(paths.points):
+        raise InputError("the truth log has no point with a time, a place and an altitude. Give one that has.")
+    real = np.flatnonzero(~updates["made_up"])
+    if not len(real):
+        raise InputError("the tracker marks every update as simulated or a test. Give a recording of real traffic.")
+    count, updates = len(updates), updates if len(real) == len(updates) else updates[real]
+    place_m, track = earth_centred_m(updates), track_numbers(updates)
+    refuse_shared_track_id(updates, place_m, track)
+    pairing = pair_up(paths, updates["time"], place_m, track)
+    pairs, gate_m, ahead_s = pairing.pairs, pairing.gate_m, pairing.truth_ahead_s
+    time = updates["time"] + ahead_s
+
+    near = pairs[pairs["miss_m"] < gate_m]
+    following = _following(pairs, time, gate_m)
+    pairs = following[_plausible(following, near, paths, time, updates["alt_m"])]
+    best, rival_m = ranked(pairs, "path_m")
+    clear = best[rival_m > CLEAR_RATIO * pairs["path_m"][best]]
+    kept = pairs[clear[~_contested(pairs[clear], time)]]
+
+    # An update is counted under the last test that it reached.
+    reached = {
+        Dropped.MOVES_OTHERWISE: near,
+        Dropped.PASSING: near[near["motion"] >= Motion.UNTOLD],
+        Dropped.ABSURD_HEIGHT: following[following["motion"] >= Motion.UNTOLD],
+        Dropped.TWO_AIRCRAFT: pairs,
+        Dropped.TWO_TRACKS: pairs[clear],
+    }
+    last = np.zeros(len(updates), np.int64)
+    for number, own in enumerate([*reached.values(), kept], 1):
+        last[own["update"]] = number
+    counts = np.bincount(last, minlength=len(reached) + 1).tolist()
+    dropped = dict(zip([Dropped.NO_TRUTH, *reached], counts, strict=False)) | {Dropped.MADE_UP: count - len(real)}
+    if not len(kept):
+        cause = _why_none_kept(dropped) or why_nothing_matches(updates, paths, pairing.nearest_m, pairing.near_m)
+        raise InputError(f"no track matches the truth. {cause}")
+
+    points = paths.point_before(kept["flight"], time[kept["update"]])
+    true_m = paths.alt_m(kept["flight"], time[kept["update"]])
+    refuse_other_units(updates["alt_m"][kept["update"]], true_m, points["log"], truth.logs)
+    (true_alt_m, miss_m), (flight, aircraft, log) = np.full((2, count), np.nan), np.full((3, count), -1, np.int64)
+    rows = real[kept["update"]]
+    true_alt_m[rows], miss_m[rows], flight[rows] = (
+        true_m,
+        kept["miss_m"],
+        in_order_of_appearance(kept["flight"]),
+    )
+    aircraft[rows], log[rows] = points["aircraft"], points["log"]
+    return Matching(
+        true_alt_m,
+        flight,
+        miss_m,
+        aircraft,
+        log,
+        truth.aircraft_ids,
+        truth.logs,
+        dropped,
+        paths.spikes,
+        gate_m,
+        bool((kept["motion"] == Motion.ALIKE).any()),
+        ahead_s,
+    )
+
+
+def _why_none_kept(dropped: Mapping[Dropped, int]) -> str | None:
+    if dropped[Dropped.TWO_AIRCRAFT] or dropped[Dropped.TWO_TRACKS]:
+        return "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
+    if dropped[Dropped.ABSURD_HEIGHT]:
+        return "Those that stay near an aircraft lie far below or above it, like clutter. Give a flight that moves."
+    if dropped[Dropped.MOVES_OTHERWISE]:
+        return (
+            "Those that come near an aircraft do not move with it, so they are clutter or other targets. "
+            "Check that the radar saw the aircraft, and check its position, its heading and both clocks."
+        )
+    return None
+
+
+def _following(pairs: NDArray[np.void], time: Floats, gate_m: float) -> NDArray[np.void]:
+    """The pairs in which the track follows the flight, judged locally so that a track may change its target."""
+    couple = couples(pairs, time)
+    stretch = run_numbers(couple, time[pairs["update"]], NEW_TRACK_AFTER_S)
+    pairs["path_m"] = moving_mean(np.minimum(pairs["miss_m"], FAR_GATES * gate_m), stretch, PATH_UPDATES, PATH_UPDATES)
+    close = (pairs["path_m"] < gate_m) & (pairs["miss_m"] < STRAY_GATES * gate_m) & (pairs["motion"] != Motion.UNLIKE)
+    follows = np.bincount(couple, close) >= np.minimum(FOLLOWS_UPDATES, np.bincount(couple) / 2)
+    return pairs[close & follows[couple]]
+
+
+def _plausible(
+    pairs: NDArray[np.void], near: NDArray[np.void], paths: FlightPaths, time: Floats, alt_m: Floats
+) -> Mask:
+    """Which pairs have motion to vouch for them, or else a height like that of the `near` ones that have."""
+
+    def error_m(own: NDArray[np.void]) -> Floats:
+        return np.asarray(paths.alt_m(own["flight"], time[own["update"]]) - alt_m[own["update"]])
+
+    plausible = np.asarray(pairs["motion"] == Motion.ALIKE)
+    if plausible.all():
+        return plausible
+    near = near[np.isfinite(alt_m[near["update"]])]
+    known = near[near["motion"] == Motion.ALIKE]
+    if len(known) < LEAST_KNOWN:  # nothing moved, so only the tracks that ever reach the aircraft's height can say
+        known = near[np.isin(near["track"], near["track"][np.abs(error_m(near)) < ABSURD_M])]
+    if len(known) < LEAST_KNOWN:
+        return np.asarray(pairs["motion"] >= Motion.UNTOLD)
+    low_m, high_m = np.quantile(error_m(known[:: -(-len(known) // MOST_KNOWN)]), [0.01, 0.99])
+    margin_m, own_m = max(high_m - low_m, ABSURD_M), error_m(pairs[~plausible])
+    plausible[~plausible] = ~((own_m < low_m - margin_m) | (own_m > high_m + margin_m))
+    return plausible
+
+
+def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:
+    """Which pairs, in time order, share their flight with a track about as close: one may be an unlogged aircraft."""
+    order = np.argsort(pairs["flight"], kind="stable")
+    flight, track, path_m = (pairs[name][order] for name in ("flight", "track", "path_m"))
+    vouched = pairs["motion"][order] == Motion.ALIKE
+    when = time[pairs["update"][order]]
+    first, last = np.full(track.max(initial=0) + 1, np.inf), np.full(track.max(initial=0) + 1, -np.inf)
+    np.minimum.at(first, track, when)
+    np.maximum.at(last, track, when)
+    contested = np.zeros(len(pairs), bool)
+    for step in (-3, -2, -1, 1, 2, 3):
+        other = np.clip(np.arange(len(pairs)) + step, 0, len(pairs) - 1)
+        # A track that ended before this one began is the same aircraft under a new id, and no rival.
+        alive = (first[track[other]] <= when) & (when <= last[track[other]]) & (abs(when[other] - when) < BRIDGED_S[1])
+        rival = (flight[other] == flight) & (track[other] != track) & alive
+        # A track that moves with the aircraft beats one that has only been near it.
+        as_close = path_m[other] <= CLEAR_RATIO * path_m
+        contested[order] |= rival & np.where(vouched == vouched[other], as_close, vouched[other])
+    return contested

@@ -1,0 +1,1 @@
+"""ASTERIX in files and network captures."""

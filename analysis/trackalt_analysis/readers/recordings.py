@@ -1,0 +1,84 @@
+"""Read track recordings into updates. A format only yields records: which are usable is decided here, for all alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from trackalt_analysis.readers.gathering import Files, by_time, gathered
+from trackalt_analysis.readers.sources import files_of, identify, require_mappings_used
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_logs import rules
+from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_analysis.truth import Truth
+from trackalt_bridge.columns.mapping import update_faults
+from trackalt_bridge.days import LATE_S, Calendar
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.records import UPDATE, Updates
+
+
+def stream_tracks(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Iterator[Updates]:
+    """The usable updates of a recording or a folder of them, in chunks, in the files' order.
+
+    `tally` is added to at each file's end.
+    """
+    return _stream(path, tally, feed, Calendar(feed.date))
+
+
+def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Updates:
+    """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
+    tally = Tally() if tally is None else tally
+    calendars = [(path, Calendar(feed.date)) for path in paths]
+    updates = gathered((chunk for path, days in calendars for chunk in _stream(path, tally, feed, days)), UPDATE)
+    _refuse_stacked_days(calendars, dated=bool(feed.date))
+    return by_time(updates)
+
+
+def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> Iterator[Updates]:
+    files = Files(tally)
+    for file, in_folder in files_of([path]):
+        counts = Tally()
+        for updates in identify(file, feed, "tracks").read(file, feed, counts):
+            if len(usable := counts.sift(updates, update_faults(updates))):
+                yield calendar.date(usable)
+        files.finish(file, counts, in_folder)
+    files.require_usable()
+
+
+def _refuse_stacked_days(calendars: list[tuple[Path, Calendar]], dated: bool) -> None:
+    """Sorting by time would shuffle two days together."""
+    for path, days in calendars:
+        if not dated and days.wraps:
+            raise InputError(f"{path} holds several days, but only times of day. Give the first date with --date.")
+    # One tracker cannot have sent two streams at once. Files of one track each may well overlap.
+    streams = [(path, days) for path, days in calendars if days.interleaves_targets]
+    for (path, days), (other_path, other) in combinations(streams, 2):
+        if min(days.last_s, other.last_s) - max(days.first_s, other.first_s) > LATE_S:
+            raise InputError(
+                f"{path} and {other_path} have only times of day, and cover the same hours. If they are days in a row, "
+                "give them as one folder, with their names in order, and the first one's date with --date."
+            )
+
+
+def read_labelled(
+    tracks: Sequence[Path], truth: Sequence[Path], tally: Tally, feed: Feed = PLAIN_FEED, datum: str | None = None
+) -> tuple[Updates, Truth]:
+    """Tracks and a truth log that stand a chance of matching. `tally` is of the tracks."""
+    updates = read_tracks(tracks, tally, feed)
+    if np.isnan(updates["alt_m"]).all():
+        raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(bool(tally.sources))}.")
+    require_mappings_used(truth, feed)
+    truth_log = read_truth(truth, None, feed, datum)
+    rules.require_same_calendar(np.median(updates["time"]), np.median(truth_log.points["time"]))
+    return updates, truth_log
+
+
+def why_no_altitude(is_asterix: bool) -> str:
+    if is_asterix:
+        return (
+            "no record has a geometric altitude that a radar measured: I062/130 is absent, or from GNSS or a guess, "
+            "and pressure altitude cannot stand in. Have the tracker send I062/130 from its 3D radars"
+        )
+    return "no update has an alt_m. Export the tracker's altitude, or map its column with --columns"

@@ -1,0 +1,34 @@
+"""A file's format, and how to read it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.columns.column_map import Kind
+from trackalt_bridge.feed import Feed
+
+TITLES: dict[Kind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
+_PLACES: dict[Kind, str] = {
+    "tracks": "Tracks take no option before them",
+    "truth": "It needs its own --truth before it, and a shell pattern gives that to the first file only",
+    "radars": "It goes after --radars",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """`read` yields Updates, `site.Logged` or RADAR_SITE arrays with their rows, and counts only what it leaves out."""
+
+    format: str
+    kind: Kind
+    read: Callable[[Path, Feed, Tally], Iterator[Any]]
+    datum: str | None = None  # of a truth log's geometric altitudes
+    has_pressure: bool = False  # whether it may have pressure altitudes beside those
+    names: list[str] | None = None  # the plain names of a table's columns
+    alt_offset_m: float | None = None  # to add to a truth log's altitudes; `datum` is then that of the sums
+
+
+def wrong_kind(path: Path, kind: Kind, wanted: Kind, verb: str = "is") -> str:
+    return f"{path} {verb} a {TITLES[kind]}, where a {TITLES[wanted]} is wanted. {_PLACES[kind]}."

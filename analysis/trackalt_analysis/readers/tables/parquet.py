@@ -1,0 +1,65 @@
+"""Read a Parquet file as a table, batch by batch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+
+from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.columns.spellings import plain_name
+from trackalt_bridge.errors import InputError
+
+BATCH_ROWS = 1 << 15
+
+
+@contextmanager
+def open_parquet(path: Path) -> Iterator["ParquetTable"]:
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            yield ParquetTable(path, file)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{path} cannot be read as Parquet ({cause}). Export or copy it again.") from None
+
+
+class ParquetTable:
+    """Offers what `tables.Table` does."""
+
+    layout = None
+
+    def __init__(self, path: Path, file: pyarrow.parquet.ParquetFile) -> None:
+        self.path, self._file = path, file
+        self.titles: list[str] = file.schema_arrow.names
+        self.names = [plain_name(title) for title in self.titles]
+
+    def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
+        titles = {
+            name: title for name, title in zip(self.names, self.titles, strict=True) if name in (*numbers, *texts)
+        }
+        if not self._file.metadata.num_rows:
+            raise InputError(f"{self.path} has columns but no rows. Export it again.")
+        first = 1
+        for batch in self._file.iter_batches(BATCH_ROWS, columns=list(titles.values())):
+            batch.validate(full=True)
+            cells = pa.table({name: _plain(batch[title], name not in texts) for name, title in titles.items()})
+            yield Rows(self.path, cells, np.arange(first, first + len(cells)), place="row")
+            first += len(cells)
+
+
+def _plain(column: pa.Array, numeric: bool) -> pa.Array:
+    """As float64 or as text, which is what a CSV file's columns come as."""
+    kind = column.type
+    if numeric and (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        return column.cast(pa.float64(), safe=False)
+    if pa.types.is_nested(kind):  # it is refused with its row, if it is read as a number
+        return pa.repeat("{…}" if numeric else "", len(column))
+    if pa.types.is_timestamp(kind):
+        # An instant is stored in UTC, and needs no database of time zones to be written so.
+        text = column.cast(pa.timestamp("us"), safe=False).cast(pa.string())
+        column = pc.binary_join_element_wise(text, "Z", "") if kind.tz else text
+    return column.cast(pa.string()).fill_null("")

@@ -1,0 +1,1 @@
+"""The logs of ADS-B receivers, GNSS receivers and autopilots."""

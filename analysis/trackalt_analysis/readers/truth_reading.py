@@ -1,0 +1,105 @@
+"""Read truth logs of any format into one `Truth`."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_analysis.readers.gathering import Files, altitude_fault, by_time, gathered
+from trackalt_analysis.readers.sources import files_of, identify
+from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_logs import placeholders, rules
+from trackalt_analysis.truth import LOGGED, TRUTH, Truth
+from trackalt_bridge.columns.mapping import Records, place_faults, time_faults
+from trackalt_bridge.days import Calendar
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.records import joined
+
+
+def read_truth(
+    paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED, datum: str | None = None
+) -> Truth:
+    """All the files' points, sorted by time. One id is one aircraft across the files, and the ids are sorted.
+
+    `datum` states that of logs which do not, and "pressure" takes the pressure altitude of those that have it.
+    """
+    numbering: dict[str, int] = {}
+    logs: list[Path] = []
+    chunks, datums, files = [], {}, Files(tally)
+    for path, in_folder, calendar in _with_calendars(paths, feed):
+        counts = Tally()
+        logged, its_datum = _truth_points(path, feed, datum, numbering, counts, calendar)
+        files.finish(path, counts, in_folder)
+        if len(logged):
+            datums[its_datum] = path
+            points = np.zeros(len(logged), TRUTH)
+            for name in TRUTH.names or ():
+                points[name] = len(logs) if name == "log" else logged[name]
+            chunks.append(points)
+            logs.append(path)
+    files.require_usable()
+
+    points = joined(chunks, TRUTH)
+    seen = list(numbering)
+    ids = sorted(seen[number] for number in np.flatnonzero(np.bincount(points["aircraft"])))
+    rank = np.zeros(len(seen), np.int32)
+    rank[[numbering[id] for id in ids]] = np.arange(len(ids))
+    points["aircraft"] = rank[points["aircraft"]]
+    return Truth(by_time(points), ids, rules.common_datum(datums), logs)
+
+
+def _with_calendars(paths: Iterable[Path], feed: Feed) -> Iterator[tuple[Path, bool, Calendar]]:
+    """The files of a folder share one, so that each night follows the last."""
+    for given in paths:
+        calendar = Calendar(feed.date)
+        yield from ((path, in_folder, calendar) for path, in_folder in files_of([given]))
+
+
+def _truth_points(
+    path: Path, feed: Feed, stated: str | None, numbering: dict[str, int], counts: Tally, calendar: Calendar
+) -> tuple[Records, str]:
+    """One log's usable LOGGED points, and their datum."""
+    source = identify(path, feed, "truth")
+    # Only ADS-B has a pressure altitude beside its height. Any other log's one altitude is what the user says it is.
+    datum = rules.datum_of(path, source.datum, stated, source.has_pressure)
+
+    def placed() -> Iterator[Records]:
+        for points, ids in source.read(path, feed, counts):
+            numbers = [numbering.setdefault(id, len(numbering)) if id else -1 for id in ids]
+            points["aircraft"] = np.array(numbers)[points["aircraft"]]
+            faults = [*time_faults(calendar.date(points)), ("no aircraft id", points["aircraft"] < 0)]
+            yield counts.sift(points, [*faults, *place_faults(points)])
+
+    points = gathered(placed(), LOGGED)
+    if datum == "pressure" and source.has_pressure:
+        points["alt_m"], points["pressure_alt_m"] = points["pressure_alt_m"], np.nan
+    elif np.isfinite(points["msl_alt_m"]).any():
+        if source.datum and source.alt_offset_m is not None:
+            rules.choose_height(path, points, "msl" if datum == "msl" else None)
+        else:
+            datum = rules.choose_height(path, points, stated or source.datum)
+    points = _true_points(points, counts)
+    points["alt_m"] += source.alt_offset_m or 0.0  # only now, since a placeholder is known by the value as logged
+    rules.explain(counts)
+    return points, datum
+
+
+def _true_points(points: Records, counts: Tally) -> Records:
+    """Those of a log's points, given in the order of the file, whose values can be believed."""
+
+    def without(reason: str, faulty: NDArray[np.bool_] | bool) -> Records:
+        counts.usable -= len(points)
+        return counts.sift(points, [(reason, np.broadcast_to(faulty, len(points)))])
+
+    rules.spread_whole_seconds(points)
+    reason, no_altitude = altitude_fault(points)
+    points = without(rules.PRESSURE_ONLY, no_altitude & np.isfinite(points["pressure_alt_m"]))
+    points = by_time(without(reason, np.isnan(points["alt_m"])))
+    points = points.take(np.argsort(points["aircraft"], kind="stable"))
+    points = without(rules.BEFORE_FIRST_FIX, placeholders.before_first_fix(points))
+    if placeholders.has_no_real_altitude(points):
+        counts.refusal = rules.NO_REAL_ALTITUDE.format(alt_m=points["alt_m"][0])
+        return without(rules.PLACEHOLDER, True)
+    points = without(rules.STALE, rules.stale(points))
+    return without(rules.PLACEHOLDER, placeholders.stuck_altitudes(points))

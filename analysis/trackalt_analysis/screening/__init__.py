@@ -1,0 +1,1 @@
+"""Truth that stands apart from the rest."""

@@ -1,0 +1,182 @@
+"""The live calibration: how far the radars' errors have moved since training. It needs no truth.
+
+One Kalman filter holds the shifts: refraction, which all radars share, and each radar's offset and tilt in elevation.
+Its evidence is radars that disagree about a track (`radar_watch`), or else level flights that do not look level
+(`level_flight`). Both work in two stages, after Friedland: a track carries how its altitude depends on the shifts.
+"""
+
+import math
+
+import numpy as np
+
+from trackalt_bridge.days import on_nearest_day
+from trackalt_bridge.jit import compiled
+from trackalt_bridge.names import UNDATED_BELOW_S
+from trackalt_bridge.records import Floats, Record
+from trackalt_edge.estimation.geometry import Sight, clipped
+from trackalt_edge.site_model import MAX_RADARS
+
+REFRACTION = 0
+# A radar's shifts follow each other: its offset, then how much higher it reads to the north, and to the east.
+PER_RADAR = 3
+SHIFTS = 1 + PER_RADAR * MAX_RADARS
+
+# Refraction follows the weather, over hours. Its unit is elevation error at the site's typical range.
+REFRACTION_SPREAD_RAD = math.radians(0.015)
+REFRACTION_TIME_S = 3 * 3600.0
+# An antenna hardly moves, until someone works on it.
+ANTENNA_SPREAD_RAD = math.radians(0.003)
+ANTENNA_TIME_S = 8 * 3600.0
+# Plots show that work within minutes, as a step. Level flights cannot, so with them it is always allowed for.
+UNWATCHED_ANTENNA_SPREAD_RAD = math.radians(0.015)
+# A radar that is far out is still measured against the others, to size the bounds and to see it put right.
+MAX_MEASURED_RAD = math.radians(10.0)
+AGE_EVERY_S = 10.0
+# A sender may repeat this much of its feed after a restart. Time that runs back further is another day's.
+OVERLAP_S = 600.0
+# A few misdated updates can pull the clock away. So in a running feed, such a leap counts once it has held this long.
+LEAP_HOLDS_S = 90.0
+# A large shift is a passing front as often as not. So in a longer silence they fade this many times faster.
+UNSEEN_HASTE = 8.0
+CLIP_SIGMAS = 3.0
+# No honest outlier is this far off: the number is damaged.
+WILD_SIGMAS = 25.0
+
+CALIBRATION = np.dtype(
+    [
+        ("time", "f8"),  # on the feed's clock, when the shifts were last aged; NaN before that
+        ("steady_s", "f8"),  # on its `elapsed_s`, when the clock last had not leapt
+        ("shift_rad", "f8", (SHIFTS,)),
+        ("usual_var", "f8", (SHIFTS,)),  # of each shift on an ordinary day
+        ("effect", "f8", (SHIFTS,)),  # scratch: of each shift on the innovation in hand
+        ("leverage", "f8", (SHIFTS,)),  # scratch
+        ("covariance", "f8", (SHIFTS, SHIFTS)),
+    ],
+    align=True,
+)
+
+
+def start_calibration(calibration: Record, compares_radars: bool) -> None:
+    """Begin from the biases as trained."""
+    spread_rad = np.full(SHIFTS, ANTENNA_SPREAD_RAD if compares_radars else UNWATCHED_ANTENNA_SPREAD_RAD)
+    spread_rad[REFRACTION] = REFRACTION_SPREAD_RAD
+    calibration["time"], calibration["usual_var"] = math.nan, spread_rad**2
+    calibration["covariance"] = np.diag(spread_rad**2)
+
+
+def shift_sizes_rad(calibration: Record) -> tuple[float, Floats]:
+    """How far refraction has moved, and each radar as `antenna_shift_rad` has it."""
+    shift_rad = calibration["shift_rad"]
+    return abs(shift_rad[REFRACTION]), np.linalg.norm(shift_rad[REFRACTION + 1 :].reshape(-1, PER_RADAR), axis=1)
+
+
+_nearest_day = compiled(on_nearest_day)
+
+
+@compiled
+def offset_of(radar: int) -> int:
+    """Where this radar's shifts begin. Given the number of radars, it is the number of shifts in use."""
+    return 1 + PER_RADAR * radar
+
+
+@compiled
+def antenna_shift_rad(calibration: Record, radar: int) -> float:
+    """How far this radar has moved, in offset and tilt together."""
+    first, shift_rad = offset_of(radar), calibration.shift_rad
+    return math.sqrt(shift_rad[first] ** 2 + shift_rad[first + 1] ** 2 + shift_rad[first + 2] ** 2)
+
+
+@compiled
+def add_effect(site: Record, radar: int, sight: Sight, weight: float, effect: Record) -> None:
+    """Add how many metres each shift, per radian, lifts a plot along this sight."""
+    first, lever_m = offset_of(radar), weight * sight.range_m
+    effect[REFRACTION] += lever_m * sight.range_m / site.range_scale_m
+    effect[first] += lever_m
+    effect[first + 1] += lever_m * sight.cos_azimuth
+    effect[first + 2] += lever_m * sight.sin_azimuth
+
+
+@compiled
+def plot_lift_m(site: Record, calibration: Record, radar: int, sight: Sight) -> float:
+    """How much higher than in training this radar now measures."""
+    shift_rad, first = calibration.shift_rad, offset_of(radar)
+    antenna_rad = shift_rad[first] + shift_rad[first + 1] * sight.cos_azimuth + shift_rad[first + 2] * sight.sin_azimuth
+    return sight.range_m * (antenna_rad + shift_rad[REFRACTION] * sight.range_m / site.range_scale_m)
+
+
+@compiled
+def lift_m(calibration: Record, shifts: int, effect: Record) -> float:
+    """How much the present shifts lift something that they have this effect on."""
+    total_m = 0.0
+    for shift in range(shifts):
+        total_m += effect[shift] * calibration.shift_rad[shift]
+    return total_m
+
+
+@compiled
+def age(calibration: Record, shifts: int, time: float, elapsed_s: float) -> None:
+    """Let the shifts fade as the feed's time passes, in a quiet spell or across a restart too.
+
+    A shift that has grown large is also free to move fast. So an ordinary night holds them still, and a front does not.
+    """
+    dt_s = time - calibration.time
+    if max(time, calibration.time) < UNDATED_BELOW_S:  # after a restart, an undated feed has lost its count of days
+        dt_s = _nearest_day(dt_s, 0.0)
+    if not abs(dt_s) > OVERLAP_S:
+        calibration.steady_s = elapsed_s
+    elif calibration.steady_s > 0 and elapsed_s - calibration.steady_s < LEAP_HOLDS_S:
+        return
+    if abs(dt_s) < AGE_EVERY_S:
+        return
+    calibration.time = time
+    if math.isnan(dt_s):
+        return
+    dt_s = abs(dt_s) + UNSEEN_HASTE * max(dt_s - OVERLAP_S, 0.0) if dt_s > -OVERLAP_S else math.inf
+    weather_kept, antenna_kept = math.exp(-dt_s / REFRACTION_TIME_S), math.exp(-dt_s / ANTENNA_TIME_S)
+    for row in range(shifts):
+        kept, shift_rad = weather_kept if row == REFRACTION else antenna_kept, calibration.shift_rad[row]
+        for column in range(shifts):
+            calibration.covariance[row, column] *= kept * (weather_kept if column == REFRACTION else antenna_kept)
+        calibration.covariance[row, row] += (1 - kept * kept) * (calibration.usual_var[row] + (kept * shift_rad) ** 2)
+        calibration.shift_rad[row] = kept * shift_rad
+
+
+@compiled
+def forget(calibration: Record, shifts: int) -> None:
+    """Go back to the biases as trained."""
+    for row in range(shifts):
+        calibration.shift_rad[row] = 0.0
+        for column in range(shifts):
+            calibration.covariance[row, column] = calibration.usual_var[row] * (row == column)
+
+
+@compiled
+def reopen(calibration: Record, shift: int, step_rad: float) -> None:
+    """Let a shift move by about this much."""
+    calibration.covariance[shift, shift] = min(calibration.covariance[shift, shift] + step_rad**2, MAX_MEASURED_RAD**2)
+
+
+@compiled
+def learn(calibration: Record, shifts: int, innovation_m: float, innovation_var: float, most_sigmas: float) -> bool:
+    """One Kalman step on the shifts, once `effect` is set. Returns False, with no step, beyond `most_sigmas`."""
+    covariance, leverage, total_var = calibration.covariance, calibration.leverage, innovation_var
+    for row in range(shifts):
+        leverage[row] = 0.0
+    for row in range(shifts):  # row by row, since it is symmetric, and that vectorises
+        effect = calibration.effect[row]
+        for column in range(shifts):
+            leverage[column] += covariance[row, column] * effect
+    for row in range(shifts):
+        total_var += leverage[row] * calibration.effect[row]
+    if not abs(innovation_m) < most_sigmas * math.sqrt(total_var):
+        return False
+    limit_m = CLIP_SIGMAS * math.sqrt(total_var)
+    innovation_m = clipped(innovation_m, -limit_m, limit_m)
+    precision = 1 / total_var
+    for row in range(shifts):
+        own = leverage[row]
+        shift_rad = calibration.shift_rad[row] + own * precision * innovation_m
+        calibration.shift_rad[row] = clipped(shift_rad, -MAX_MEASURED_RAD, MAX_MEASURED_RAD)
+        for column in range(shifts):
+            covariance[row, column] -= own * leverage[column] * precision
+    return True

@@ -1,0 +1,1 @@
+"""The int8 half of the engine: the two networks, and the answers made from them."""

@@ -1,0 +1,170 @@
+"""The int8 half of the engine: the CNN-LSTM in waves, each holding a track once, and the SVM in one batch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.records import Record
+from trackalt_edge.estimation.features import scaled
+from trackalt_edge.estimation.tracks import MAX_TRACKS, NO_TRACK
+from trackalt_edge.inference.answers import HEADS, STEPS_PER_UNIT
+from trackalt_edge.inference.interpreters import BATCH_SIZES, CORAL_ROWS, CPU, Runtime
+from trackalt_edge.site_model import SiteModel
+
+MOST_ROWS = BATCH_SIZES[-1]
+# Runtimes round int8 arithmetic differently. In one pass through a network, that stays within this many steps.
+ROUNDING_STEPS = 8
+
+# A chunk's rows that take a step, sorted by how many of their track's come before them.
+WAVES = np.dtype(
+    [
+        ("count", "i4"),
+        ("current", "i4"),
+        ("starts", "i4", (MOST_ROWS + 2,)),
+        ("rows", "i4", (MOST_ROWS,)),
+        ("depths", "i2", (MAX_TRACKS + 1,)),  # scratch, left at zero
+    ],
+    align=True,
+)
+
+
+@compiled
+def _quantize(inputs: Record, features: Record, out: Record) -> None:
+    for column in range(len(inputs)):
+        out[column] = np.int8(np.rint(scaled(inputs[column], features) * np.float32(STEPS_PER_UNIT)))
+
+
+@compiled
+def _plan(waves: Record, estimates: Record, count: int) -> None:
+    waves.count = waves.current = waves.starts[0] = 0
+    for row in range(count):
+        slot = estimates[row].slot
+        if slot != NO_TRACK:
+            if waves.depths[slot] == waves.count:
+                waves.count += 1
+                waves.starts[waves.count] = 0
+            waves.starts[waves.depths[slot]] += 1
+            waves.depths[slot] += 1
+    for wave in range(waves.count):
+        waves.starts[wave + 1] += waves.starts[wave]
+    waves.starts[waves.count + 1] = waves.starts[waves.count]
+    for row in range(count - 1, -1, -1):
+        slot = estimates[row].slot
+        if slot != NO_TRACK:
+            waves.depths[slot] -= 1
+            waves.starts[waves.depths[slot]] -= 1
+            waves.rows[waves.starts[waves.depths[slot]]] = row
+
+
+@compiled
+def _wave_size(waves: Record) -> int:
+    return waves.starts[waves.current + 1] - waves.starts[waves.current]
+
+
+@compiled
+def _copy(source: Record, target: Record) -> None:
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@entry_point
+def _begin(plans: Record, estimates: Record, features: Record, count: int, inputs: Record, svm_in: Record) -> int:
+    """Plan the waves and load the SVM. Returns the size of the first wave."""
+    for row in range(count):
+        _quantize(inputs, features[row], svm_in[row])
+    _plan(plans[0], estimates, count)
+    return _wave_size(plans[0])
+
+
+@entry_point
+def _gather(
+    plans: Record, estimates: Record, features: Record, inputs: Record, states: Record, x: Record, state: Record
+) -> None:
+    waves = plans[0]
+    for index in range(_wave_size(waves)):
+        row = waves.rows[waves.starts[waves.current] + index]
+        _quantize(inputs, features[row], x[index])
+        # No track has the first slot, so its state stays blank.
+        _copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
+
+
+@entry_point
+def _scatter(plans: Record, estimates: Record, states: Record, heads: Record, state: Record, outputs: Record) -> int:
+    """Keep the wave's results. Returns the size of the next."""
+    waves = plans[0]
+    for index in range(_wave_size(waves)):
+        row = waves.rows[waves.starts[waves.current] + index]
+        _copy(state[index], states[estimates[row].slot])
+        _copy(heads[index], outputs[row])
+    waves.current += 1
+    return _wave_size(waves)
+
+
+class Networks:
+    """Both interpreters, and each track's CNN-LSTM state."""
+
+    def __init__(self, model: SiteModel, cnn_lstm: bytes, svm: bytes, runtime: Runtime = CPU) -> None:
+        self._model = model
+        delegates = runtime.delegates()
+        self._steps, self._svms = (runtime.batches_by_rows(content, delegates) for content in (cnn_lstm, svm))
+        state = self._steps[1].inputs[-1].shape[1]
+        step_widths = ([len(model.step_inputs), state], [HEADS, state])
+        for batches, widths in ((self._steps, step_widths), (self._svms, ([len(model.window_inputs)], [1]))):
+            if not all(
+                batches[rows].holds(rows, *widths) for rows in range(len(batches))
+            ):  # compiled code trusts these
+                raise InputError("The model's networks do not fit its arrays. Convert it again.")
+        self._states = np.zeros((MAX_TRACKS + 1, state), np.int8)
+        self._waves = np.zeros(1, WAVES)
+        self.most_rows = len(self._steps) - 1
+        self._heads = np.zeros((self.most_rows, HEADS), np.int8)
+
+    def probes(self, count: int = CORAL_ROWS) -> NDArray[np.int8]:
+        """Rows of made-up inputs to both networks, spread as real ones are, each followed by its outputs."""
+        width = sum(tensor.shape[1] for batch in (self._steps[1], self._svms[1]) for tensor in batch.inputs)
+        inputs = np.random.default_rng(0).normal(0, STEPS_PER_UNIT / 4, (count, width))
+        return self._probed(np.clip(inputs, -STEPS_PER_UNIT, STEPS_PER_UNIT - 1).astype(np.int8))
+
+    def wrong_probes(self, probes: NDArray[np.int8]) -> int:
+        """How many of these rows come out otherwise here, beyond how runtimes round."""
+        batches = self._steps[1], self._svms[1]
+        width = sum(tensor.shape[1] for batch in batches for tensor in (*batch.inputs, *batch.outputs))
+        if probes.shape[1] != width or not 0 < len(probes) <= self.most_rows:
+            return len(probes)
+        return int((abs(self._probed(probes).astype(int) - probes) > ROUNDING_STEPS).any(axis=1).sum())
+
+    def _probed(self, probes: NDArray[np.int8]) -> NDArray[np.int8]:
+        count, used = len(probes), 0
+        batches = self._steps[count], self._svms[count]
+        for batch in batches:
+            for tensor in batch.inputs:
+                tensor[:count] = probes[:, used : used + tensor.shape[1]]
+                used += tensor.shape[1]
+            batch.invoke()
+        return np.hstack([probes[:, :used], *(tensor[:count] for batch in batches for tensor in batch.outputs)])
+
+    def run(
+        self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int
+    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+        """The CNN-LSTM's and the SVM's outputs for the first `count` rows, up to `most_rows`, until the next call."""
+        model, waves, states, svm = self._model, self._waves, self._states, self._svms[count]
+        size = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
+        svm.invoke()
+        while size:
+            invoke, (x, state), (heads, next_state) = self._steps[size]
+            _gather(waves, estimates, features, model.step_inputs, states, x, state)
+            invoke()
+            size = _scatter(waves, estimates, states, heads, next_state, self._heads)
+        return self._heads, svm.outputs[0]
+
+    def outputs(
+        self, estimates: NDArray[np.void], features: NDArray[np.float32]
+    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+        """The same for any number of rows."""
+        heads, windows = np.zeros((len(estimates), HEADS), np.int8), np.zeros((len(estimates), 1), np.int8)
+        for start in range(0, len(estimates), self.most_rows):
+            count = min(self.most_rows, len(estimates) - start)
+            for whole, part in zip((heads, windows), self.run(estimates[start:], features[start:], count), strict=True):
+                whole[start : start + count] = part[:count]
+        return heads, windows

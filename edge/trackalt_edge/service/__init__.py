@@ -1,0 +1,1 @@
+"""`trackalt run`: the engine between its ports, unattended."""

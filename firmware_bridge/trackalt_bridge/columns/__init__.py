@@ -1,0 +1,1 @@
+"""What the cells of a table or a line mean, in our columns or a vendor's."""

@@ -1,0 +1,1 @@
+"""A live feed on disk, byte for byte."""

@@ -1,0 +1,1 @@
+"""ASTERIX: CAT062 tracks and CAT021 truth."""

@@ -1,0 +1,1 @@
+"""CSV lines, the default format."""

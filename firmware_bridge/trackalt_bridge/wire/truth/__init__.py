@@ -1,0 +1,1 @@
+"""What ADS-B receivers send, one message at a time."""

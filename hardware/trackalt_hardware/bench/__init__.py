@@ -1,0 +1,1 @@
+"""`trackalt bench`: how fast this machine answers."""

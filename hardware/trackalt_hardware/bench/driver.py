@@ -1,0 +1,185 @@
+"""Time a whole process over a pty, from another core, and make sure that it answers every update."""
+
+import os
+import re
+import select
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
+from trackalt_bridge.records import Floats, Status, Updates, track_ids
+from trackalt_bridge.wire.protocol import WireFormat
+
+# Stands for the pty's name in a command.
+PORT = "{port}"
+# How a status starts, in every format.
+STATUS_START = b'{"model_id"'
+# A first start compiles, which takes minutes on a small board.
+READY_WITHIN_S = 1800.0
+ANSWER_WITHIN_S = 20.0
+# Long enough for the process to fall asleep between lone updates.
+PAUSE_S = 0.0005
+
+_BLOCK_UPDATES = 1000
+_SAMPLES = 500
+
+
+def run_command(model: Path, wire: WireFormat) -> list[str]:
+    return [sys.executable, "-m", "trackalt", "run", str(model), "--in", PORT, "--out", PORT, "--format", wire.name]
+
+
+@contextmanager
+def pinned(core: int) -> Iterator[None]:
+    """Keep this thread, and the processes that it starts, on one core."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def measured_core() -> int:
+    """The core for what is timed. The driver takes the lowest."""
+    if not hasattr(os, "sched_getaffinity"):
+        raise InputError("Measuring speed needs Linux. Run this on the device.")
+    return max(os.sched_getaffinity(0))
+
+
+def peak_memory_mb(pid: int) -> float:
+    """The most that a process has had resident, or 0 once it has ended."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
+
+
+class Driver:
+    """Starts a command on a pty and waits for its first status. Closing it stops the command."""
+
+    def __init__(self, command: Sequence[str], wire: WireFormat) -> None:
+        self.ok_share = 0.0  # of a sample of the latest answers
+        self._wire, self._unfinished = wire, b""
+        self._received: list[bytes] = []
+        measured, self._core = measured_core(), min(os.sched_getaffinity(0))
+        self._has_own_core = measured != self._core
+        with ExitStack() as stack:
+            self._pty, far_end = os.openpty()
+            stack.callback(os.close, self._pty)
+            stack.callback(os.close, far_end)
+            os.set_blocking(self._pty, False)
+            self._log = stack.enter_context(tempfile.TemporaryFile())
+            arguments = [os.ttyname(far_end) if word == PORT else word for word in command]
+            started = time.perf_counter()
+            with pinned(measured):
+                self._process = stack.enter_context(subprocess.Popen(arguments, stderr=self._log))
+            stack.callback(self._process.kill)
+            while not self._received:
+                self._wait(False, READY_WITHIN_S)
+                self._receive()
+            self.ready_s = time.perf_counter() - started
+            os.write(self._pty, wire.reset)  # a model may remember a vendor's columns
+            self.close = stack.pop_all().close
+
+    def cost_us(self, updates: Updates) -> float:
+        """Time per update when they come as fast as they are taken, with no more unanswered than may be queued."""
+        starts = range(0, len(updates), _BLOCK_UPDATES)
+        blocks = [self._wire.encode_updates(updates[at : at + _BLOCK_UPDATES]) for at in starts]
+        data, ends = memoryview(b"".join(blocks)), np.cumsum([len(block) for block in blocks]).tolist()
+        blocks_ahead = MAX_QUEUED_ANSWERS // _BLOCK_UPDATES - 2
+        written = answered = 0
+        self._received = []
+        with pinned(self._core):
+            started = time.perf_counter()
+            while answered < len(updates):
+                end = ends[min(answered // _BLOCK_UPDATES + blocks_ahead, len(ends) - 1)]
+                readable, writable = self._wait(written < end, ANSWER_WITHIN_S)
+                if writable:
+                    written += os.write(self._pty, data[written:end])
+                if readable:
+                    answered += self._receive()
+            elapsed_s = time.perf_counter() - started
+        self._check(updates)
+        return elapsed_s / len(updates) * 1e6
+
+    def latencies_us(self, updates: Updates) -> Floats:
+        """For each update, sent alone: from the one write that holds it to the read that brings its answer."""
+        records = [self._wire.encode_updates(updates[row : row + 1]) for row in range(len(updates))]
+        latencies_s = []
+        self._received = []
+        with pinned(self._core):
+            for record in records:
+                time.sleep(PAUSE_S)
+                answered, started = 0, time.perf_counter()
+                os.write(self._pty, record)
+                while not answered:
+                    # Spinning leaves the driver's own waking out of the figure.
+                    while self._has_own_core and time.perf_counter() < started + 0.01:
+                        if select.select([self._pty], [], [], 0)[0]:
+                            break
+                    else:
+                        self._wait(False, ANSWER_WITHIN_S)
+                    arrived = time.perf_counter()
+                    answered = self._receive()
+                latencies_s.append(arrived - started)
+        self._check(updates)
+        return np.array(latencies_s) * 1e6
+
+    def peak_memory_mb(self) -> float:
+        return peak_memory_mb(self._process.pid)
+
+    def idle_cpu_percent(self, wait_s: float) -> float:
+        before_s = self._cpu_s()
+        time.sleep(wait_s)
+        return (self._cpu_s() - before_s) / wait_s * 100
+
+    def _cpu_s(self) -> float:
+        # proc_pid_stat(5): utime and stime are fields 14 and 15, and the name in brackets is field 2.
+        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def _wait(self, to_write: bool, within_s: float) -> tuple[bool, bool]:
+        """Whether the pty can be read, and whether it can be written."""
+        deadline = time.monotonic() + within_s
+        while time.monotonic() < deadline:
+            readable, writable, _ = select.select([self._pty], [self._pty] * to_write, [], 0.2)
+            if readable or writable:
+                return bool(readable), bool(writable)
+            if self._process.poll() is not None:
+                self._log.seek(0)
+                raise InputError(f"The measured process ended: {self._log.read().decode(errors='replace').strip()}")
+        raise InputError(f"No answer came for {within_s:g} s. Measure again on a quiet machine.")
+
+    def _receive(self) -> int:
+        """Read what waits, and count the answers that it completes."""
+        data = self._unfinished + os.read(self._pty, 2**16)
+        end = data.rfind(self._wire.terminator) + 1
+        whole, self._unfinished = data[:end], data[end:]
+        if whole:
+            self._received.append(whole)
+        statuses = whole.count(STATUS_START)
+        answers = whole.count(self._wire.terminator) - statuses
+        # A service that has lost an answer still reports its status, so waiting for the answer would never time out.
+        if statuses and re.search(rb'"(unreadable|dropped)":[1-9]', whole):
+            raise InputError(f"The measured process lost updates. Its status: {whole[whole.index(STATUS_START) :]!r}")
+        return answers
+
+    def _check(self, updates: Updates) -> None:
+        """There must be as many answers as updates, and each of a sample must be for its own update's track."""
+        records = b"".join(self._received).split(self._wire.terminator)[:-1]
+        records = [record for record in records if STATUS_START not in record]
+        if len(records) != len(updates):
+            raise InputError(f"{len(updates):,} updates got {len(records):,} answers, so the timing is void.")
+        oks = []
+        for row in np.linspace(0, len(updates) - 1, _SAMPLES).astype(int):
+            answer = self._wire.decode_answer(records[row])
+            if answer is None or track_ids(answer)[0] != track_ids(updates)[row]:
+                raise InputError(f"Update {row + 1:,} got the answer {records[row]!r}, so the timing is void.")
+            oks.append(answer["status"][0] == Status.OK)
+        self.ok_share = float(np.mean(oks))

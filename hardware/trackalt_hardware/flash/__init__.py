@@ -1,0 +1,1 @@
+"""`trackalt flash`: a card that installs and starts trackalt by itself."""

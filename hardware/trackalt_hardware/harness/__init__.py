@@ -1,0 +1,1 @@
+"""`trackalt harness`: the acceptance test of a device."""

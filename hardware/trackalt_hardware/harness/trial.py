@@ -1,0 +1,137 @@
+"""Replay a recording to a device, and compare every answer with the host's."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from trackalt_analysis.readers.recordings import stream_tracks
+from trackalt_bridge.atomic import replacing
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.ports.udp import is_udp
+from trackalt_bridge.wire.asterix import encoder
+from trackalt_bridge.wire.formats import ASTERIX, CSV, FORMATS
+from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_edge.engine import RUNTIME_TOLERANCE, Engine
+from trackalt_edge.model.file import load_model
+from trackalt_hardware.harness.accuracy import Scorer
+from trackalt_hardware.harness.conversation import Replay
+from trackalt_hardware.harness.faults import Saboteur
+from trackalt_hardware.harness.ledger import Ledger
+from trackalt_hardware.harness.link import DeviceFailed, device_on_port, device_on_pty
+from trackalt_hardware.harness.report import HarnessReport
+from trackalt_hardware.harness.script import Script, Step
+from trackalt_hardware.harness.verdict import bytes_per_s, verdict
+
+TIMEOUT_S = 10.0
+# The first `run` on a machine compiles the engine.
+_START_TIMEOUT_S = 300.0
+
+
+def run_harness(
+    model_path: Path,
+    tracks_path: Path,
+    port: str | None = None,
+    settings: LineSettings | None = None,
+    format_name: str = "csv",
+    timeout_s: float = TIMEOUT_S,
+    feed: Feed = PLAIN_FEED,
+    *,
+    answers: str | None = None,
+    pace: float | None = None,
+    exact: bool = False,
+    faults: bool = False,
+    truth: Sequence[Path] = (),
+    truth_datum: str | None = None,
+    transcript: Path | None = None,
+    report_on_interrupt: bool = False,
+) -> HarnessReport:
+    """Test the device on `port`, or else a `trackalt run` on a pseudo-terminal. A device that fails raises nothing.
+
+    `pace` is a multiple of the recorded speed, or None for the line's limit. Our own `run` is always held to `exact`.
+    """
+    if answers and not port:
+        raise InputError("--answers needs --port, where the updates go. Leave out both to test this machine.")
+    settings, model, datagrams = settings or LineSettings(), load_model(model_path), is_udp(port or "")
+    remembered = model.manifest.training.columns
+    if datagrams and FORMATS[format_name] is CSV and remembered and remembered.tracks:
+        raise InputError(
+            "Over UDP this model reads a vendor's columns, which the harness cannot write. "
+            "Test it on a serial port, or in another --format."
+        )
+    feed = model.manifest.training.feed(feed)
+    wire, line_feed, run_options = _line(format_name, feed, datagrams)
+    if faults and (datagrams or wire.name == ASTERIX.name):
+        raise InputError("--faults needs a serial --port, and --format csv, frames or jsonl.")
+    saboteur = Saboteur(wire) if faults else None
+    scorer = Scorer(tracks_path, truth, feed, truth_datum, model.manifest.datum) if truth else None
+    script = Script(Engine(model), wire, line_feed, datagrams, keep=bool(truth))
+    batches = script.batches(stream_tracks(tracks_path, feed=feed))
+    first = next(batches, None)  # a recording that the format cannot carry is refused before any start
+    if first is None:
+        raise InputError(f"{tracks_path} holds no update that {wire.name} can carry. `trackalt inspect` says more.")
+    ledger = Ledger(wire, RUNTIME_TOLERANCE if port and not exact else 0.0, keep=bool(truth))
+    device = (
+        device_on_port(port, answers, settings, wire.terminator)
+        if port
+        else device_on_pty(model_path, run_options, wire.terminator)
+    )
+    with replacing(transcript) if transcript else nullcontext() as notes, device as link, link.transcribed(notes):
+        replay = Replay(link, wire, model.manifest.model_id, ledger)
+        steps = itertools.chain([first], batches)
+        greet_within_s = timeout_s if port else _START_TIMEOUT_S
+        try:
+            stopped = _converse(
+                replay, map(saboteur.sabotage, steps) if saboteur else steps, pace, greet_within_s, timeout_s
+            )
+        except KeyboardInterrupt:
+            if not report_on_interrupt:
+                raise
+            stopped = DeviceFailed("The test was interrupted before the end of the recording.")
+    return verdict(
+        replay,
+        ledger,
+        stopped,
+        model_id=model.manifest.model_id,
+        format_name=wire.name,
+        pace=pace,
+        faults_sent=saboteur.faults_within(ledger.sent) if saboteur else None,
+        # A pseudo-terminal has no limit to reach, but at a set pace it shows what a line would need.
+        capacities=_capacities(port or "", answers, settings) if port or pace else (None, None),
+        accuracy=scorer.scores(script.kept, ledger.kept, wire) if scorer else None,
+        warnings=scorer.warnings if scorer else [],
+    )
+
+
+def _line(format_name: str, feed: Feed, datagrams: bool) -> tuple[WireFormat, Feed, list[str]]:
+    """The format as we speak it, how the device reads it, and the options that make a `run` do so."""
+    wire, line_feed, options = FORMATS[format_name], PLAIN_FEED, ["--format", format_name]
+    if wire is ASTERIX:  # the device serves one tracker, and may have been told the date
+        line_feed = Feed(1 if feed.source is None else feed.source, feed.date)
+        options += ["--source", str(line_feed.source), *(["--date", str(feed.date)] if feed.date else [])]
+        encode = functools.partial(encoder.encode_updates, source=line_feed.source or 0)
+        wire = dataclasses.replace(wire, encode_updates=encode)
+    return dataclasses.replace(wire, reset=b"") if datagrams else wire, line_feed, options
+
+
+def _converse(
+    replay: Replay, batches: Iterator[list[Step]], pace: float | None, greet_within_s: float, timeout_s: float
+) -> DeviceFailed | None:
+    try:
+        replay.greet(greet_within_s)
+        replay.play(batches, pace, timeout_s)
+        replay.part()
+    except DeviceFailed as failure:
+        return failure
+    return None
+
+
+def _capacities(port: str, answers: str | None, settings: LineSettings) -> tuple[float | None, float | None]:
+    return (
+        None if is_udp(port) else bytes_per_s(settings, settings.baud),
+        None if is_udp(answers or port) else bytes_per_s(settings, settings.out_baud or settings.baud),
+    )

@@ -1,0 +1,1 @@
+"""The CNN-LSTM and the SVM in Keras."""

@@ -1,0 +1,97 @@
+"""The engine's features, cut into each track's sequence for the CNN-LSTM."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_analysis.by_track import Ints
+from trackalt_edge.estimation.features import scale_all
+from trackalt_edge.estimation.tracks import NO_TRACK
+from trackalt_edge.site_model import FEATURE_GROUPS, FEATURES, INPUT, SiteModel
+from trackalt_train.config import Config
+
+Float32s = NDArray[np.float32]
+
+# The int8 range holds this many standard deviations of a feature either way.
+INPUT_SIGMAS = 3.5
+# Which features must be there for each to mean anything.
+NEEDS = {"snr": "uses_snr", "tracker_sigma": "uses_sigma", "climb_gap": "uses_climb", "slope": "uses_plots"}
+WINDOW_EXTRAS = ("correction", "climb", "climb_sigma", "sigma", "youth", "slow_track_gap", "track_gap")
+WINDOW_EXTRAS_WITHOUT_PHYSICS = (
+    "youth",
+    "tracker_sigma",
+    "elevation",
+    "range",
+    "east",
+    "north",
+    "alt",
+    "v_up",
+    "plot_gap",
+)
+
+
+def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[np.void]:
+    names = [name for name in names if name not in NEEDS or model.site[NEEDS[name]]]
+    positions = np.arange(features.shape[1], dtype=np.float32).view(FEATURES)
+    inputs = np.zeros(len(columns := np.concatenate([positions[name].ravel() for name in names]).astype(int)), INPUT)
+    sample = features[:, columns].astype(float)
+    inputs["feature"], inputs["centre"] = columns, sample.mean(axis=0)
+    inputs["gain"] = 1 / (INPUT_SIGMAS * np.maximum(sample.std(axis=0), 0.01))
+    return inputs
+
+
+def set_inputs(model: SiteModel, config: Config, features: Float32s) -> None:
+    """Choose what each network sees, and scale it to the spread of these features."""
+    groups = ["update", "motion", *(("filter", "modes", "levels") if config.physics else ("raw",))]
+    groups += ["aspect"] * config.aspect + ["snr"]
+    model.step_inputs = _inputs(model, [name for group in groups for name in FEATURE_GROUPS[group]], features)
+    window = (*FEATURE_GROUPS["window"], *WINDOW_EXTRAS) if config.physics else WINDOW_EXTRAS_WITHOUT_PHYSICS
+    model.window_inputs = _inputs(model, list(window), features)
+
+
+def scaled_inputs(inputs: NDArray[np.void], features: Float32s) -> Float32s:
+    out = np.zeros((len(features), len(inputs)), np.float32)
+    scale_all(inputs, features, out)
+    return out
+
+
+@dataclass
+class Sequences:
+    """Rows in the order that each track's state sees them. Sequence i is `rows[starts[i] : starts[i + 1]]`."""
+
+    rows: Ints
+    starts: Ints
+
+    @classmethod
+    def of(cls, estimates: NDArray[np.void], wanted: NDArray[np.bool_]) -> "Sequences":
+        """The sequences that hold any wanted row."""
+        rows = np.flatnonzero(estimates["slot"] != NO_TRACK)
+        rows = rows[np.argsort(estimates["slot"][rows], kind="stable")]
+        number = np.cumsum(estimates["first_step"][rows]) - 1
+        rows = rows[(np.bincount(number, wanted[rows]) > 0)[number]]
+        return cls(rows, np.r_[np.flatnonzero(estimates["first_step"][rows]), len(rows)])
+
+    def whole(self, most_rows: int = 200_000) -> Iterator[Ints]:
+        """Batches of whole sequences of similar length, as rows padded with -1."""
+        lengths = np.diff(self.starts)
+        waiting = np.argsort(-lengths, kind="stable")
+        while len(waiting):
+            batch, waiting = np.split(waiting, [max(most_rows // lengths[waiting[0]], 1)])
+            yield self._padded(self.starts[batch], self.starts[batch + 1], lengths[batch[0]])
+
+    def windows(self, length: int, overlap: int, random: np.random.Generator) -> tuple[Ints, NDArray[np.bool_]]:
+        """Windows cut at a random phase, as rows padded with -1, and which of them begin in mid-track."""
+        stride = length - overlap
+        phase = random.integers(overlap + 1, stride + 1, len(self.starts) - 1)
+        counts = 1 + np.maximum(-(-(np.diff(self.starts) - phase - overlap) // stride), 0)
+        sequence = np.repeat(np.arange(len(counts)), counts)
+        index = np.arange(len(sequence)) - np.repeat(np.cumsum(counts) - counts, counts)
+        first = self.starts[sequence] + np.where(index == 0, 0, phase[sequence] + (index - 1) * stride)
+        end = np.where(index == 0, first + phase[sequence] + overlap, first + length)
+        return self._padded(first, np.minimum(end, self.starts[sequence + 1]), length), index > 0
+
+    def _padded(self, first: Ints, end: Ints, length: int) -> Ints:
+        positions = first[:, None] + np.arange(length)
+        return np.where(positions < end[:, None], self.rows[np.minimum(positions, len(self.rows) - 1)], -1)

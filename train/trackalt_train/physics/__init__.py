@@ -1,0 +1,1 @@
+"""Fitting the physics stage, and making more flights with it."""
