@@ -18,7 +18,7 @@ from trackalt_analysis.simulator import simulate_site
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import load_model
 
-MODEL_SOURCES = ("train/*/*.py", "convert/*/*.py", "analysis/*/simulator/*.py", "edge/*/*.py", "tests/conftest.py")
+MODEL_SOURCES = ("train/**/*.py", "convert/**/*.py", "analysis/*/simulator/*.py", "edge/**/*.py", "tests/conftest.py")
 
 
 @pytest.fixture(scope="session")

@@ -15,9 +15,9 @@ from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_bridge.columns.column_map import Column, ColumnMap
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import UPDATE_COLUMNS
 from trackalt_bridge.validity import keep_readable
+from trackalt_bridge.values import ABSENT
 from trackalt_bridge.wire.formats import CSV, JSONL
 
 PLAIN = dict.fromkeys(UPDATE_COLUMNS, "") | {"time": "5", "track_id": "a", "lat_deg": "1", "lon_deg": "2", "alt_m": "3"}

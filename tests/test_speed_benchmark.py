@@ -46,9 +46,9 @@ def test_every_runtime_computes_the_same_network(setting):
 
 def test_the_tuned_peer_answers_alike_in_batches_and_alone(setting, updates):
     batched, alone = (Tuned(setting.model, setting.graphs, ["LiteRT int8"] * len(runtimes.SIZES)) for _ in range(2))
-    lines = [CSV.encode_answers(alone.answer(updates[row : row + 1])) for row in range(300)]
+    lines = [CSV.answers.encode(alone.answer(updates[row : row + 1])) for row in range(300)]
     answers = batched.answer(updates[:300])
-    assert CSV.encode_answers(answers) == b"".join(lines)
+    assert CSV.answers.encode(answers) == b"".join(lines)
     assert answers["correction_m"].std() > 0
 
 

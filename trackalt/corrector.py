@@ -17,7 +17,6 @@ from trackalt_bridge.columns import mapping
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.names import encoded_track_id, radar_id
 from trackalt_bridge.records import (
     ANSWER_NUMBERS,
     REQUIRED_COLUMNS,
@@ -29,6 +28,7 @@ from trackalt_bridge.records import (
     track_ids,
 )
 from trackalt_bridge.validity import keep_readable
+from trackalt_bridge.values import encoded_track_id, radar_id
 from trackalt_edge.engine import Engine
 from trackalt_edge.health import Health
 from trackalt_edge.model.file import Model

@@ -14,7 +14,7 @@ from trackalt_analysis.readers.source import TITLES, Source
 from trackalt_analysis.readers.sources import files_of, identify
 from trackalt_analysis.readers.tally import NothingUsable, Tally
 from trackalt_analysis.readers.truth_reading import read_truth
-from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, Kind
+from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, FileKind
 from trackalt_bridge.columns.mapping import UNDATED_BELOW_S
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
@@ -28,7 +28,7 @@ _IDS = {"tracks": "track ids", "truth": "aircraft", "radars": "radars"}
 class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     """`tracks` counts distinct ids. `can_train` is whether this file can play its part; `advice` says why."""
 
-    kind: Kind
+    kind: FileKind
     format: str
     records: int
     usable: int
@@ -127,7 +127,7 @@ def _radars(path: Path, form: str, feed: Feed) -> Inspection:
     )
 
 
-def _counted(kind: Kind, form: str, tally: Tally, ids: int, fields: Iterable[str]) -> Inspection:
+def _counted(kind: FileKind, form: str, tally: Tally, ids: int, fields: Iterable[str]) -> Inspection:
     return Inspection(
         kind=kind,
         format=form,

@@ -3,9 +3,7 @@
 import logging
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
-
-import msgspec
+from typing import BinaryIO
 
 from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_analysis.readers.tally import Tally
@@ -14,6 +12,7 @@ from trackalt_bridge.records import ANSWER, Answers, Updates, joined
 from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import Model
+from trackalt_edge.status import StatusRecord, status_of
 
 log = logging.getLogger("trackalt")
 
@@ -44,7 +43,7 @@ class Replay:
             log.warning(warning)
 
 
-def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> dict[str, Any]:
+def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> StatusRecord:
     """Write one CSV row for each update, in the file's order, and return the last status, with every warning.
 
     Memory does not grow with the file.
@@ -55,11 +54,7 @@ def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) 
     out.write(ANSWER_HEADER)
     for updates in chain([first], chunks):
         out.write(encode_answers(replay.answer(updates)))
-    return {
-        "model_id": model.manifest.model_id,
-        "datum": model.manifest.datum,
-        "updates": tally.usable,
-        "skipped": dict(tally.skipped),
-        **msgspec.structs.asdict(replay.engine.health()),
-        "warnings": replay.warnings,
-    }
+    status = status_of(replay.engine)
+    status.updates = status.answered = tally.usable
+    status.skipped, status.warnings = dict(tally.skipped), replay.warnings
+    return status

@@ -48,7 +48,7 @@ def measure_drift(line: Line, traffic: Updates, model: SiteModel, count: int) ->
         )
         kept: list[bytes] = []
         line.kept = kept
-        line.send(CSV.encode_updates(updates), len(updates))
+        line.send(CSV.encode(updates), len(updates))
         line.catch_up()
         if part in (parts // 10, parts - 1):
             answers = pd.read_csv(io.BytesIO(b"".join(kept)), names=ANSWER_COLUMNS)[:-1]

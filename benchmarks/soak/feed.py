@@ -85,10 +85,10 @@ class TroubledFeed:
         return np.flatnonzero(self._chance.random(len(updates)) < _SHARE)
 
     def _calm(self, updates: Updates) -> None:
-        self._line.send(CSV.encode_updates(updates), len(updates))
+        self._line.send(CSV.encode(updates), len(updates))
 
     def _noise(self, updates: Updates) -> None:
-        records, rows = CSV.encode_updates(updates).splitlines(keepends=True), self._some(updates[1:]) + 1
+        records, rows = CSV.encode(updates).splitlines(keepends=True), self._some(updates[1:]) + 1
         for row in rows:
             records[row] = damaged(records[row], self._line_chance.choice(list(Fault)), CSV, self._line_chance)
             self.most_unreadable += len(records[row].splitlines())
@@ -146,13 +146,13 @@ class TroubledFeed:
 
     def _stalled_reader(self, updates: Updates) -> None:
         updates = np.repeat(updates, -(-2 * MAX_QUEUED_ANSWERS // len(updates)))
-        self._line.send(CSV.encode_updates(updates), len(updates), reading=False)
+        self._line.send(CSV.encode(updates), len(updates), reading=False)
         self._line.catch_up()
 
     def _unplugging(self, updates: Updates) -> None:
         middle = len(updates) // 2
         self._calm(updates[:middle])
-        self._line.unplug(CSV.encode_updates(updates[middle : middle + 1])[:50])
+        self._line.unplug(CSV.encode(updates[middle : middle + 1])[:50])
         self.most_unreadable += 1  # unless the half was still in the cable
         self._calm(updates[middle:])
 

@@ -66,7 +66,7 @@ class Line:
         marker = blank_updates(1)
         marker["time"] = marker["lat_deg"] = marker["lon_deg"] = marker["checked"] = 1
         track_ids(marker)[0] = self._awaited = b"marker-%d" % self.sent
-        self.send(CSV.encode_updates(marker) + then, 1)
+        self.send(CSV.encode(marker) + then, 1)
         deadline = time.monotonic() + _SILENT_FOR_S
         while self._awaited:
             if time.monotonic() > deadline:
@@ -139,7 +139,7 @@ class Line:
         self.not_finite += answers.count(b"nan") + answers.count(b"inf")
         self._reads += 1
         if count and not self._reads % _READ_BACK_EVERY:
-            answer = CSV.decode_answer(answers[: answers.index(b"\n")])
+            answer = CSV.answers.decode(answers[: answers.index(b"\n")])
             self.broken += answer is None or not answer["checked"][0]
         if self._awaited and self._awaited in answers:
             self._awaited = b""

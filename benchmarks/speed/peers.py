@@ -15,8 +15,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.speed.runtimes import FILES, INPUTS, SIZES, WINDOW, open_network
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.ports.opening import LineSettings, SerialPort
 from trackalt_bridge.ports.outbox import Outbox
+from trackalt_bridge.ports.serial import LineSettings, SerialPort
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -147,7 +147,7 @@ def serve(port_name: str, answer: Callable[[Updates], Answers]) -> None:
     """Bulk reads, with trackalt's port, parser, writer and queue."""
     port, decoder = SerialPort(port_name, 115200, LineSettings()), CSV.decoder(PLAIN_FEED)
     outbox = Outbox(port, CSV.terminator, may_drop=False)
-    CSV.encode_answers(answer(blank_updates(1)))
+    CSV.answers.encode(answer(blank_updates(1)))
     outbox.send(READY, 1, are_answers=False)
     descriptor = [port.fileno()]
     while True:
@@ -157,7 +157,7 @@ def serve(port_name: str, answer: Callable[[Updates], Answers]) -> None:
         for piece in port.receive(2**18) if readable else []:
             for event in decoder.feed(piece):
                 if not isinstance(event, Reset):
-                    outbox.send(CSV.encode_answers(answer(event)), len(event))
+                    outbox.send(CSV.answers.encode(answer(event)), len(event))
 
 
 def main(peer: str, port_name: str, model: str, graphs: str, *runtimes: str) -> None:

@@ -155,7 +155,7 @@ def correct(setting: Setting) -> Rows:
     with tempfile.TemporaryDirectory(dir=setting.work) as scratch:
         source, answers = Path(scratch, "tracks.csv"), Path(scratch, "answers.csv")
         for count in counts:
-            source.write_bytes(UPDATE_HEADER + CSV.encode_updates(stream[:count]))
+            source.write_bytes(UPDATE_HEADER + CSV.encode(stream[:count]))
             runs.append(_correct(setting.model, source, answers))
         table = pd.read_csv(answers)
         if len(table) != len(stream):
@@ -183,7 +183,7 @@ def _stages_us(setting: Setting, batch: int, count: int) -> np.ndarray:
     engine, history = Engine(load_model(setting.model)), 2_000
     stream, decoder, spans_s = setting.stream(history + count), CSV.decoder(PLAIN_FEED), []
     engine.answer(stream[:history])
-    pieces = [CSV.encode_updates(stream[at : at + batch]) for at in range(history, len(stream), batch)]
+    pieces = [CSV.encode(stream[at : at + batch]) for at in range(history, len(stream), batch)]
     spent_s = [0.0] * 5
 
     def timed(stage: int, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -196,7 +196,7 @@ def _stages_us(setting: Setting, batch: int, count: int) -> np.ndarray:
         return call
 
     parse = timed(0, lambda piece: list(decoder.feed(piece)))
-    answer, write = timed(3, engine.answer), timed(4, CSV.encode_answers)
+    answer, write = timed(3, engine.answer), timed(4, CSV.answers.encode)
     with (
         pinned(measured_core()),
         patch.object(Estimator, "estimate_into", timed(1, Estimator.estimate_into)),

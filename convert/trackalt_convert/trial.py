@@ -17,20 +17,20 @@ from trackalt_edge.site_model import SiteModel, Stage
 from trackalt_train.config import Config
 from trackalt_train.networks.cnn_lstm import CnnLstm
 from trackalt_train.networks.sequences import Float32s, Sequences, scaled_inputs
-from trackalt_train.run_folder import Fit
+from trackalt_train.run_folder import FloatModel
 
 
 @dataclass
 class Converted:
     """A fit as Keras holds it and as the device will."""
 
-    fit: Fit
+    fit: FloatModel
     network: CnnLstm
     cnn_lstm: bytes
     svm: bytes
 
     @classmethod
-    def of(cls, fit: Fit, config: Config) -> "Converted":
+    def of(cls, fit: FloatModel, config: Config) -> "Converted":
         network = CnnLstm(len(fit.site_model.step_inputs), config)
         network.set_weights(fit.cnn_lstm)
         return cls(fit, network, to_int8(step_graph(network)), to_int8(svm_graph(fit.svm)))

@@ -107,19 +107,19 @@ UNITS = {
 }
 
 
-class Health(msgspec.Struct):
-    """The engine's part of the status line."""
+class Health(msgspec.Struct, kw_only=True):
+    """The engine's part of the status record."""
 
-    answers: dict[str, int]
-    outside: dict[str, int]
-    tracks: int
-    evicted: int
-    model_fits: bool
-    refraction_shift_deg: float
-    radar_shift_deg: dict[str, float]
-    drifted_radars: list[str]
-    unfit_radars: list[str]
-    warnings: list[str]
+    answers: dict[str, int] = {}
+    outside: dict[str, int] = {}
+    tracks: int = 0
+    evicted: int = 0
+    model_fits: bool = True
+    refraction_shift_deg: float = 0.0
+    radar_shift_deg: dict[str, float] = {}
+    drifted_radars: list[str] = []
+    unfit_radars: list[str] = []
+    warnings: list[str] = []
 
 
 def unit_of(check: Check, state: Record) -> str:

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.names import UNDATED_BELOW_S
 from trackalt_bridge.records import Floats, track_ids
 from trackalt_bridge.units import DAY_S
+from trackalt_bridge.values import UNDATED_BELOW_S
 
 log = logging.getLogger("trackalt")
 

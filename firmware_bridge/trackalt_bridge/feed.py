@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trackalt_bridge.columns.column_map import ColumnMap
 
-# What a truth log's altitudes can be measured from.
-DATUMS = ("wgs84", "msl", "takeoff", "pressure")
-
 
 @dataclass(frozen=True)
 class Feed:

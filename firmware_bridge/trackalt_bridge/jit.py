@@ -10,23 +10,13 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Compiled code allocates nothing: callers pass every buffer in. So it needs no reference counts, which would cost
-# more than the arithmetic. The "numpy" error model gives inf and NaN where Python would raise.
+# Compiled code allocates nothing: callers pass every buffer in. So it needs no reference counts, which would make the
+# parsers three times slower. The "numpy" error model gives inf and NaN where Python would raise.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-
-
-class _LeanCache(FunctionCache):
-    """Numba imports its whole compiler, and SciPy, before it looks in the cache. Code that allocates nothing needs
-    none of that, and leaving it out halves the time to start."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
 
 
 def compiled(function: Function) -> Function:
@@ -39,9 +29,7 @@ def entry_point(function: Function) -> Function:
     # Numba notices a change to the function's own file only. Its cache files are named after the function, so a
     # name that depends on all the code it may call keeps stale machine code from being loaded.
     function.__qualname__ += f"_{_fingerprint(function.__module__.partition('.')[0]):08x}"
-    dispatcher: Any = numba.njit(function, nogil=True, **_OPTIONS)
-    dispatcher._cache = _LeanCache(function)  # what `cache=True` does, with our own class
-    return cast(Function, dispatcher)
+    return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
 
 
 def uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,5 +1,8 @@
-"""Other units, in ours. They end at the readers."""
+"""Other units in ours, which end at the readers, and the datums."""
 
 DAY_S = 86_400.0
 FOOT_M = 0.3048
 KNOT_MPS = 1852 / 3600
+
+# What an altitude can be measured from.
+DATUMS = ("wgs84", "msl", "takeoff", "pressure")

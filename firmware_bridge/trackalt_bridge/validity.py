@@ -3,8 +3,8 @@
 import math
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.names import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_bridge.records import Record, Updates
+from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 
 
 @compiled

@@ -128,7 +128,7 @@ def test_a_folder_of_recordings_reads_as_one_and_tells_the_layout(tmp_path, feed
 
 @pytest.mark.parametrize("format", ["jsonl", "frames"])
 def test_a_file_of_a_wire_format_is_recognised(saved, updates, format):
-    inspection = inspect_file(saved(FORMATS[format].encode_updates(updates[:50])))
+    inspection = inspect_file(saved(FORMATS[format].encode(updates[:50])))
     assert (inspection.format, inspection.records) == (format, 50)
 
 
@@ -235,7 +235,7 @@ def test_an_endless_line_is_not_kept(remembered):
 def cat062(updates, times_of_day):
     updates = updates[: len(times_of_day)].copy()
     updates["time"] = updates["plot_time"] = times_of_day
-    return FORMATS["asterix"].encode_updates(updates)
+    return FORMATS["asterix"].encode(updates)
 
 
 def test_a_folder_of_asterix_files_is_dated_across_midnight(tmp_path, updates):

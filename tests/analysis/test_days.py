@@ -30,7 +30,7 @@ def undated(seconds, ids=None, wrap=DAY):
 def save(path, updates, form="csv"):
     if form == "asterix":  # which carries a plot's age
         updates["plot_time"] = updates["time"] - 2
-    path.write_bytes(UPDATE_HEADER * (form == "csv") + FORMATS[form].encode_updates(updates))
+    path.write_bytes(UPDATE_HEADER * (form == "csv") + FORMATS[form].encode(updates))
     return path
 
 
@@ -95,7 +95,7 @@ def test_days_are_never_sorted_into_each_other(tmp_path):
 
 def test_a_device_dates_a_line_as_a_file_is_dated(trackalt, model_path):
     seconds = [second for night in nights(8, 1800) for second in night]
-    lines = FORMATS["csv"].encode_updates(undated(seconds)).decode()
+    lines = FORMATS["csv"].encode(undated(seconds)).decode()
     answers = trackalt("run", model_path, "--in", "-", "--date", DATE, input=lines).stdout.splitlines()
     assert [float(line.partition(",")[0]) - MIDNIGHT for line in answers if line[0] != "#"] == seconds
 

@@ -13,8 +13,8 @@ from trackalt_analysis.readers.tables import text as tables
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE_COLUMNS, track_ids
+from trackalt_bridge.values import radar_id
 
 HEADER = "time,track_id,lat_deg,lon_deg,alt_m\n"
 CLEAN = HEADER + "1791061249.5,007,55.31727,8.71408,11639.2\n1791061250.25,NA,-55.3209,-180.0,-12.5\n"

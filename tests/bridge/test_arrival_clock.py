@@ -40,7 +40,7 @@ def test_recorded_asterix_is_dated_only_by_a_clock_that_was_set(tmp_path, monkey
     now = int(time.time())
     updates = joined(CSV.decoder(PLAIN_FEED).feed(b"%d,7,55,8,1000\n" % now), UPDATE)
     recorder = FolderRecorder(tmp_path, "asterix", 10**6)
-    recorder.add([ASTERIX.encode_updates(updates)], True, b"")
+    recorder.add([ASTERIX.encode(updates)], True, b"")
     recorder.close()
     with (tmp_path / "trackalt-00000001.rec").open("rb") as file:
         assert joined(RecordedUpdates(file), UPDATE)["time"].tolist() == [now if dated else now % 86_400]

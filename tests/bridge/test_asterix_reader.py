@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
-from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, Decoder
+from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, AsterixDecoder
 from trackalt_bridge.wire.asterix.encoder import encode_updates
 from trackalt_bridge.wire.protocol import Reset
 
@@ -29,7 +29,7 @@ def with_length(data, length):
 
 
 def decode(*pieces, decoder=None):
-    decoder = decoder or Decoder()
+    decoder = decoder or AsterixDecoder()
     events = [event for piece in pieces for event in decoder.feed(piece)]
     return joined((event for event in events if not isinstance(event, Reset)), UPDATE)
 
@@ -75,7 +75,7 @@ def test_two_updates_with_one_time_are_both_given():
 @pytest.mark.parametrize("length", [0, 2, 20, 60, 0xFFFF])
 @pytest.mark.parametrize("damaged", [block(2), CAT065], ids=["ours", "other"])
 def test_a_wrong_block_length_does_not_hold_up_the_next_block(damaged, length):
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     assert numbers(decode(block(1), with_length(damaged, length), block(3), decoder=decoder)) == [1, 3]
     assert decoder.unreadable == 1
 
@@ -84,7 +84,7 @@ def test_a_wrong_block_length_does_not_hold_up_the_next_block(damaged, length):
 def test_a_wrong_length_in_the_reserved_field_costs_only_its_block(length, expected):
     plain = block(2)
     data = plain[:5] + bytes([plain[5] | 1, 1, 0x04]) + plain[6:] + bytes([length, 0x80, 0, 0])
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     assert numbers(decode(with_length(data, len(data)), block(3), decoder=decoder)) == expected
     assert decoder.unreadable == 2 - len(expected)
 
@@ -93,12 +93,14 @@ def test_the_block_after_any_lost_or_damaged_byte_is_found():
     middle = block(2, v_east_mps=10, v_north_mps=1, radar_id=3, plot_alt_m=3000, plot_time=999, alt_sigma_m=30)
     for at in range(len(middle)):
         for byte in [b"", *(bytes([middle[at] ^ 1 << bit]) for bit in range(8))]:
-            got = numbers(decode(block(1) + middle[:at] + byte + middle[at + 1 :] + block(3), decoder=Decoder(Feed(1))))
+            got = numbers(
+                decode(block(1) + middle[:at] + byte + middle[at + 1 :] + block(3), decoder=AsterixDecoder(Feed(1)))
+            )
             assert (got[0], got[-1]) == (1, 3)
 
 
 def test_finish_ends_a_cut_block_and_keeps_the_rest():
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     decode(block(1) * 3 + CAT065 + block(2)[:-1], decoder=decoder)
     assert list(decoder.finish()) == []
     assert numbers(decode(block(3, source=9) + block(4), decoder=decoder)) == [4]
@@ -106,15 +108,15 @@ def test_finish_ends_a_cut_block_and_keeps_the_rest():
 
 
 def test_trackers_never_mix_and_the_other_is_logged_once(caplog):
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     assert numbers(decode((block(1, source=0x1964) + block(2, source=0x0102)) * 20, decoder=decoder)) == [1] * 20
     assert decoder.source == 0x1964
     assert caplog.text.count("SAC/SIC 1/2") == 1
-    assert numbers(decode(block(1, source=5) + block(2, source=6), decoder=Decoder(Feed(source=6)))) == [2]
+    assert numbers(decode(block(1, source=5) + block(2, source=6), decoder=AsterixDecoder(Feed(source=6)))) == [2]
 
 
 def test_a_damaged_source_does_not_capture_the_decoder():
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     events = list(decoder.feed(block(1, source=77) + block(2) * 10))
     assert decoder.source == 1
     assert isinstance(events[1], Reset)
@@ -131,11 +133,11 @@ def test_an_undated_plot_keeps_its_age_across_midnight():
 def test_a_block_that_lost_bytes_does_not_borrow_its_neighbours(lost, following):
     data = block(1) + block(2, v_up_mps=5, radar_id=1)[:-lost] + following
     for pieces in [data], [data[at : at + 1] for at in range(len(data))]:
-        assert numbers(decode(*pieces, decoder=Decoder(Feed(1)))) == [1, 3]
+        assert numbers(decode(*pieces, decoder=AsterixDecoder(Feed(1)))) == [1, 3]
 
 
 def test_a_block_that_only_ends_like_the_start_of_one_waits_for_the_next_or_for_silence():
-    decoder = Decoder(Feed(1))
+    decoder = AsterixDecoder(Feed(1))
     assert (numbers(decode(block(1, radar_id=62), decoder=decoder)), decoder.awaits_next) == ([], True)
     assert numbers(decode(block(2, radar_id=62), decoder=decoder)) == [1]
     assert (numbers(joined(decoder.finish(), UPDATE)), decoder.awaits_next, decoder.unreadable) == ([2], False, 0)
@@ -157,7 +159,7 @@ def test_damaged_bytes_give_the_same_updates_however_they_are_split(seed):
     size = rng.choice([1, 2, 7, 50])
     results = []
     for pieces in [bytes(data)], [bytes(data[at : at + size]) for at in range(0, len(data), size)]:
-        decoder = Decoder(Feed(source=1))
+        decoder = AsterixDecoder(Feed(source=1))
         updates = joined([decode(*pieces, decoder=decoder), *decoder.finish()], UPDATE)
         results.append((encode_updates(updates), decoder.unreadable, decoder.skipped))
     assert results[0] == results[1]
@@ -165,7 +167,7 @@ def test_damaged_bytes_give_the_same_updates_however_they_are_split(seed):
 
 @pytest.mark.parametrize("noise", [random.Random(0).randbytes(1 << 16), b">" * 65536, b">\xff\xff" * 20000])
 def test_noise_gives_no_update_and_is_not_kept(noise):
-    decoder = Decoder()
+    decoder = AsterixDecoder()
     for _ in range(20):
         assert len(decode(noise, decoder=decoder)) == 0
         assert len(decoder._scanner._unfinished) < 2000

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE, UPDATE_COLUMNS, joined, track_ids
-from trackalt_bridge.wire.csv.decoder import Decoder
+from trackalt_bridge.values import radar_id
+from trackalt_bridge.wire.csv.decoder import CsvDecoder
 from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES
 from trackalt_bridge.wire.protocol import Reset
 
@@ -26,7 +26,7 @@ def checked(line):
 
 
 def read(text):
-    decoder = Decoder()
+    decoder = CsvDecoder()
     return joined([*decoder.feed(text), *decoder.finish()], UPDATE), decoder.unreadable
 
 
@@ -126,7 +126,7 @@ def test_no_flipped_bit_gets_past_a_checksum():
 
 def test_a_reset_comes_in_order_and_forgets_the_header():
     text = b"time,track_id,lon_deg,lat_deg,alt_m\n1,a,2,3,4\n" + checked(b"#reset") + b"\n1,a,2,3,4\n"
-    before, reset, after = Decoder().feed(text)
+    before, reset, after = CsvDecoder().feed(text)
     assert isinstance(reset, Reset)
     assert (before["lat_deg"][0], after["lat_deg"][0]) == (3, 2)
 
@@ -189,7 +189,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.binary(max_size=6), max_size=30), st.integers(1, 50))
 def test_the_result_does_not_depend_on_how_bytes_are_split(pieces, size):
     def decoded(parts):
-        decoder = Decoder()
+        decoder = CsvDecoder()
         events = [event for part in parts for event in decoder.feed(part)]
         flat = [row for event in events for row in (["reset"] if isinstance(event, Reset) else rows(event))]
         return flat, decoder.unreadable
@@ -204,7 +204,7 @@ def test_updates_stay_valid_after_later_ones_are_read():
 
 
 def test_megabytes_without_a_line_end_are_not_kept():
-    decoder = Decoder()
+    decoder = CsvDecoder()
     list(decoder.feed(b"\n"))
     tracemalloc.start()
     for _ in range(500):

@@ -18,7 +18,7 @@ from trackalt_bridge.records import (
     joined,
     track_ids,
 )
-from trackalt_bridge.wire.csv.decoder import Decoder
+from trackalt_bridge.wire.csv.decoder import CsvDecoder
 from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers, encode_updates
 from trackalt_bridge.wire.csv.lines import decode_answer
 
@@ -104,6 +104,6 @@ def test_updates_read_back_exactly():
     updates["snr_db"][::3] = np.nan
     updates["checked"][2500:] = True
     track_ids(updates)[:] = random.choice([b"1", b"=a", b' "b", ', b"#*"], 5000)
-    again = joined(Decoder().feed(encode_updates(updates)), UPDATE)
+    again = joined(CsvDecoder().feed(encode_updates(updates)), UPDATE)
     for name in UPDATE.names:
         np.testing.assert_array_equal(again[name], updates[name])

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
+from trackalt_bridge.values import radar_id
 from trackalt_bridge.wire.cobs import body_of, frame_of
 from trackalt_bridge.wire.formats import CSV, FORMATS, FRAMES, JSONL
 from trackalt_bridge.wire.protocol import Reset
@@ -84,17 +84,17 @@ def test_the_documented_examples_are_exact_both_ways(wire):
         assert wire is JSONL or frame_by_the_page(bytes.fromhex(body)) == data
         if kind == "update":
             update = read(CSV, text.encode())[0]
-            assert wire.encode_updates(update) == data
+            assert wire.encode(update) == data
             assert_same(read(wire, data)[0], update)
         elif kind == "answer":
-            answer = CSV.decode_answer(text.encode())
-            assert wire.encode_answers(answer) == data
-            assert_same(wire.decode_answer(data[:-1]), answer)
-            assert wire.decode_status(data[:-1]) is None
+            answer = CSV.answers.decode(text.encode())
+            assert wire.answers.encode(answer) == data
+            assert_same(wire.answers.decode(data[:-1]), answer)
+            assert wire.answers.decode_status(data[:-1]) is None
         elif kind == "status":
-            assert wire.encode_status(text.encode()) == data
-            assert json.loads(wire.decode_status(data[:-1])).items() >= json.loads(text).items()
-            assert wire.decode_answer(data[:-1]) is None
+            assert wire.answers.encode_status(text.encode()) == data
+            assert json.loads(wire.answers.decode_status(data[:-1])).items() >= json.loads(text).items()
+            assert wire.answers.decode(data[:-1]) is None
         else:
             assert (wire.reset, read(wire, data)[1:]) == (wire.terminator + data, ([0], 0))
 
@@ -110,14 +110,14 @@ def test_long_bodies_are_stuffed_as_the_page_says(parts):
 @each_format
 def test_every_field_and_flag_comes_back(wire):
     updates = sample(9000)
-    assert_same(read(wire, wire.encode_updates(updates))[0], updates)
+    assert_same(read(wire, wire.encode(updates))[0], updates)
 
 
 @each_format
 @quick
 @given(st.randoms(use_true_random=True))
 def test_any_split_of_damaged_bytes_gives_the_same_updates(wire, chance):
-    records = wire.encode_updates(sample(20))
+    records = wire.encode(sample(20))
     data = bytearray(records + wire.reset + b"x" * chance.choice([0, 4096, 9000]) + records)
     for _ in range(chance.randrange(30)):
         at = chance.randrange(len(data))
@@ -131,7 +131,7 @@ def test_any_split_of_damaged_bytes_gives_the_same_updates(wire, chance):
 
 def test_a_flipped_bit_costs_its_own_frame_and_never_gives_a_wrong_update():
     updates = sample(3)
-    first, second, third = (FRAMES.encode_updates(updates[row : row + 1]) for row in range(3))
+    first, second, third = (FRAMES.encode(updates[row : row + 1]) for row in range(3))
     for bit in range(8 * (len(second) - 1)):
         damaged = (int.from_bytes(second, "little") ^ 1 << bit).to_bytes(len(second), "little")
         found, _, unreadable = read(FRAMES, first + damaged + third)
@@ -141,13 +141,13 @@ def test_a_flipped_bit_costs_its_own_frame_and_never_gives_a_wrong_update():
 
 def test_nonsense_under_a_good_checksum_is_counted_or_valid():
     chance = random.Random(0)
-    good = [body_of(frame) for frame in FRAMES.encode_updates(sample(50)).split(b"\0")[:-1]]
+    good = [body_of(frame) for frame in FRAMES.encode(sample(50)).split(b"\0")[:-1]]
     frames = []
     for _ in range(10_000):
         body, at = chance.choice(good), chance.randrange(1, 30)
         filling = chance.choice([b"", b"\xff" * 12, chance.randbytes(2), chance.randbytes(200)])
         frames.append(frame_of(body[:at] + filling + body[at + chance.choice([0, 2, 200]) :]))
-        answer = FRAMES.decode_answer(frame_of(b"\x12" + chance.randbytes(chance.randrange(20)))[:-1])
+        answer = FRAMES.answers.decode(frame_of(b"\x12" + chance.randbytes(chance.randrange(20)))[:-1])
         assert answer is None or answer["status"] <= 5
     found, _, unreadable = read(FRAMES, b"".join(frames))
     assert 0 < len(found) == len(frames) - unreadable < len(frames)
@@ -155,7 +155,7 @@ def test_nonsense_under_a_good_checksum_is_counted_or_valid():
 
 
 def test_a_frame_of_another_version_is_unreadable():
-    body = body_of(FRAMES.encode_updates(sample(1))[:-1])
+    body = body_of(FRAMES.encode(sample(1))[:-1])
     assert read(FRAMES, frame_of(b"\x21" + body[1:]))[2] == 1
 
 
@@ -184,7 +184,7 @@ def test_json_as_programs_write_it_equals_the_csv_line():
 
 @each_format
 def test_input_with_no_end_takes_no_memory_and_the_next_record_is_read(wire):
-    decoder, record, noise = wire.decoder(PLAIN_FEED), wire.encode_updates(sample(1)), b"\x7f" * 100_000
+    decoder, record, noise = wire.decoder(PLAIN_FEED), wire.encode(sample(1)), b"\x7f" * 100_000
     list(decoder.feed(record))
     tracemalloc.start()
     assert not [event for _ in range(100) for event in decoder.feed(noise)]

@@ -32,7 +32,7 @@ def read(data, wire=CSV, feed=PLAIN_FEED, size=2**20):
 
 
 def as_text(data, wire=CSV):
-    return CSV.encode_updates(read(data, wire)[0])
+    return CSV.encode(read(data, wire)[0])
 
 
 def lines(*each):
@@ -44,7 +44,7 @@ def records(wire, count=200):
     for name in set(UPDATE_COLUMNS) - {"track_id"}:
         updates[name] = chance.uniform(0, 90, count).round(3)
     updates["checked"], track_ids(updates)[:] = True, np.resize(HOSTILE_IDS, count)
-    return [wire.encode_updates(updates[row : row + 1]) for row in range(count)]
+    return [wire.encode(updates[row : row + 1]) for row in range(count)]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_no_damaged_record_gives_an_update_and_the_next_whole_one_does(wire, cou
     for _ in range(count // 10_000):
         pairs = zip(chance.choices(whole, k=10_000), chance.choices(faults, k=10_000), strict=True)
         noise = b"".join(damaged(record, fault, wire, chance) for record, fault in pairs)
-        assert CSV.encode_updates(joined(decoder.feed(whole[0] + noise + whole[0]), UPDATE)) == expected
+        assert CSV.encode(joined(decoder.feed(whole[0] + noise + whole[0]), UPDATE)) == expected
     assert decoder.unreadable >= count
 
 
@@ -119,9 +119,9 @@ def test_a_decoder_that_carries_on_from_another_still_needs_checksums():
 def test_no_track_id_breaks_an_answer_or_passes_for_a_status(wire, track_id):
     answer = np.zeros(1, ANSWER)
     answer["checked"], answer["correction_m"], track_ids(answer)[0] = True, 1.5, track_id
-    record, rest = wire.encode_answers(answer).split(wire.terminator)
-    assert (rest, wire.decode_status(record)) == (b"", None)
+    record, rest = wire.answers.encode(answer).split(wire.terminator)
+    assert (rest, wire.answers.decode_status(record)) == (b"", None)
     if wire is JSONL:
         assert json.loads(record)["track_id"] == track_id.decode(errors="replace")
     elif wire is CSV or b"\n" not in track_id:  # no frame can bring an id with a line break
-        assert wire.decode_answer(record)["correction_m"] == 1.5
+        assert wire.answers.decode(record)["correction_m"] == 1.5

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.ports.opening import LineSettings, PortLost, open_ports
+from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.parity import BAD_BYTES, MarkedStream
+from trackalt_bridge.ports.serial import LineSettings, PortLost
 from trackalt_bridge.recording.playback import RecordedUpdates
 from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
@@ -56,7 +57,7 @@ def marked(data, bad_at):
 
 def records(wire):
     lines = (b"%d,7,55.5,-8.25,1250,-3,4,5\n" % time for time in range(1000, 1007))
-    return [wire.encode_updates(joined(CSV.decoder(PLAIN_FEED).feed(line), UPDATE)) for line in lines]
+    return [wire.encode(joined(CSV.decoder(PLAIN_FEED).feed(line), UPDATE)) for line in lines]
 
 
 def decoded(wire, reads):
@@ -74,10 +75,10 @@ def test_a_bad_byte_anywhere_makes_its_record_unreadable_and_changes_no_other(wi
     for bad_at in range(start, end):
         stream, given = MarkedStream(), marked(data, bad_at)
         found, unreadable = decoded(wire, (stream.pieces(given[at : at + size]) for at in range(0, len(given), size)))
-        joins_the_next = wire.delimited and bad_at == end - 1
+        joins_the_next = wire.terminator and bad_at == end - 1
         lost = {1003, 1004} if joins_the_next else {1003}
         assert found == {time: update for time, update in clean.items() if time not in lost}
-        assert unreadable == 1 if wire.delimited else unreadable in (1, 2)
+        assert unreadable == 1 if wire.terminator else unreadable in (1, 2)
 
 
 @pytest.mark.parametrize("wire", FORMATS.values(), ids=FORMATS)

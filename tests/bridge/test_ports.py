@@ -9,8 +9,9 @@ import termios
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import LineSettings, PortLost, open_ports
+from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS, Outbox
+from trackalt_bridge.ports.serial import LineSettings, PortLost
 
 TIOCGEXCL = 0x80045440
 

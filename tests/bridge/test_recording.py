@@ -11,14 +11,20 @@ import pytest
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.names import radar_name
 from trackalt_bridge.recording import recorder as recorder_module
-from trackalt_bridge.recording.file import MAGIC, Kind, RecordingReader, entry_bytes, file_header, sniff_wire_format
+from trackalt_bridge.recording.file import (
+    MAGIC,
+    EntryKind,
+    RecordingReader,
+    entry_bytes,
+    file_header,
+    sniff_wire_format,
+)
 from trackalt_bridge.recording.playback import RecordedUpdates
 from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
+from trackalt_bridge.values import radar_name
 from trackalt_bridge.wire.formats import ASTERIX, CSV, FORMATS
-from trackalt_bridge.wire.protocol import context_of
 
 MIDNIGHT = datetime.datetime(2026, 3, 2, tzinfo=datetime.UTC).timestamp()
 
@@ -36,8 +42,8 @@ def in_pieces(data, size):
 
 
 def recording_of(wire, times):
-    pieces = in_pieces(wire.encode_updates(updates_at(times)), 50)
-    return file_header(wire.name) + b"".join(entry_bytes(Kind.STREAM, 0.0, piece) for piece in pieces)
+    pieces = in_pieces(wire.encode(updates_at(times)), 50)
+    return file_header(wire.name) + b"".join(entry_bytes(EntryKind.STREAM, 0.0, piece) for piece in pieces)
 
 
 def wait_until(condition):
@@ -86,8 +92,10 @@ def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():
     times = [MIDNIGHT - 1, MIDNIGHT, MIDNIGHT + 600]
 
     def arriving(late_s):
-        blocks = [ASTERIX.encode_updates(updates_at([time])) for time in times]
-        entries = (entry_bytes(Kind.DATAGRAM, time + late_s, block) for time, block in zip(times, blocks, strict=True))
+        blocks = [ASTERIX.encode(updates_at([time])) for time in times]
+        entries = (
+            entry_bytes(EntryKind.DATAGRAM, time + late_s, block) for time, block in zip(times, blocks, strict=True)
+        )
         return file_header("asterix") + b"".join(entries)
 
     assert replayed(arriving(3))["time"].tolist() == times
@@ -97,7 +105,7 @@ def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():
 
 @pytest.mark.parametrize("wire", FORMATS.values(), ids=FORMATS)
 def test_plain_files_are_recognised_even_from_mid_record(wire):
-    data = wire.encode_updates(updates_at(range(1000, 1010)))[5:]
+    data = wire.encode(updates_at(range(1000, 1010)))[5:]
     assert sniff_wire_format(data) == (wire.name if wire.name in ("jsonl", "frames") else None)
     if sniff_wire_format(data):
         assert len(replayed(data, PLAIN_FEED, wire.name)) == 9
@@ -109,7 +117,7 @@ def test_rotation_keeps_the_cap_the_header_every_late_update_and_other_peoples_f
     text = b"track_id,time,lon_deg,lat_deg,alt_m\n" + b"".join(b"7,%d,8,55,1000\n" % time for time in range(9000))
     recorder, decoder = FolderRecorder(tmp_path, "csv", 64_000), CSV.decoder(PLAIN_FEED)
     for piece in in_pieces(text, 333):
-        recorder.add([piece], False, context_of(decoder))
+        recorder.add([piece], False, decoder.context)
         list(decoder.feed(piece))
     recorder.close()
     wait_until(lambda: not recorder._writer.is_alive())
@@ -151,5 +159,5 @@ def test_a_disk_that_hangs_holds_up_nothing_and_takes_bounded_memory(tmp_path, m
 
 def test_radars_named_on_recorded_lines_can_be_called_by_those_names():
     lines = b'5,7,55,8,1000,,,,,Kettle Hill\n6,7,55,8,1000,,,,,"Ness\x7f"\n7,7,55,8,1000,,,,,70000\n'
-    updates = replayed(file_header("csv") + entry_bytes(Kind.STREAM, 0.0, lines))
+    updates = replayed(file_header("csv") + entry_bytes(EntryKind.STREAM, 0.0, lines))
     assert [radar_name(number) for number in updates["radar_id"]] == ["Kettle Hill", "Ness?", "70000"]

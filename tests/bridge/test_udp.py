@@ -8,8 +8,9 @@ import pytest
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.ports.opening import LineSettings, open_ports
+from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import Outbox
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.ports.udp import DATAGRAM_BYTES, UdpPort, parse_address
 from trackalt_bridge.wire.formats import CSV, FORMATS
 
@@ -90,8 +91,8 @@ def test_ports_that_cannot_work_are_refused_with_the_cause(udp_port_number):
 @pytest.mark.parametrize("wire", FORMATS.values(), ids=FORMATS)
 def test_each_datagram_ends_its_records_and_none_resets(wire):
     (update,) = CSV.decoder(Feed()).feed(b"100,7,55,8,1000\n")
-    record = wire.encode_updates(update)
-    unended = record[:-1] if wire.delimited else record
+    record = wire.encode(update)
+    unended = record[:-1] if wire.terminator else record
     datagrams = [unended, record[:5], b"", wire.reset, record * 2]
     (updates,) = wire.decode(wire.decoder(Feed(controls=False)), datagrams, datagrams=True)
     assert updates["time"].tolist() == [100] * 3

@@ -12,7 +12,7 @@ import time
 import pytest
 
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.recording.file import Kind, RecordingReader
+from trackalt_bridge.recording.file import EntryKind, RecordingReader
 from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
 from trackalt_bridge.wire.formats import ASTERIX
 
@@ -87,7 +87,7 @@ def test_a_killed_record_keeps_every_byte_and_is_never_overwritten(tmp_path):
 
 
 def test_asterix_over_udp_is_answered_and_recorded(model_path, updates, answer, tmp_path):
-    datagrams = [ASTERIX.encode_updates(updates[at : at + 10]) for at in range(0, 300, 10)]
+    datagrams = [ASTERIX.encode(updates[at : at + 10]) for at in range(0, 300, 10)]
     datagrams.insert(5, bytes([65, 0, 4, 0]))
     (carried,) = ASTERIX.decode(ASTERIX.decoder(PLAIN_FEED), datagrams, datagrams=True)
     with socket.socket(type=socket.SOCK_DGRAM) as ours, socket.socket(type=socket.SOCK_DGRAM) as spare:
@@ -109,10 +109,10 @@ def test_asterix_over_udp_is_answered_and_recorded(model_path, updates, answer, 
             finally:
                 process.terminate()
         status = json.loads(ours.recv(9000)[1:])
-    assert answers == ASTERIX.encode_answers(answer(carried))
+    assert answers == ASTERIX.answers.encode(answer(carried))
     assert (process.returncode, sum(status["skipped"].values()), status["unrecorded_bytes"]) == (0, 1, 0)
     with (tmp_path / "trackalt-00000001.rec").open("rb") as file:
-        assert [entry.data for entry in RecordingReader(file) if entry.kind == Kind.DATAGRAM] == datagrams
+        assert [entry.data for entry in RecordingReader(file) if entry.kind == EntryKind.DATAGRAM] == datagrams
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def at_another_baud(data, ratio):
 
 @pytest.mark.parametrize(("given", "sent"), list(itertools.permutations(FORMATS, 2)))
 def test_another_format_is_named(updates, given, sent):
-    data = b"".join(FORMATS[sent].encode_updates(updates[row : row + 1]) for row in range(30))
+    data = b"".join(FORMATS[sent].encode(updates[row : row + 1]) for row in range(30))
     assert f"give --format {sent}." in diagnosed(FORMATS[given], data[5:])
 
 
@@ -40,7 +40,7 @@ def test_another_format_is_named(updates, given, sent):
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_wrong_baud_rate_is_suggested(updates, name, ratio):
     wire = FORMATS[name]
-    assert "--baud" in diagnosed(wire, at_another_baud(wire.encode_updates(updates[:150]), ratio))
+    assert "--baud" in diagnosed(wire, at_another_baud(wire.encode(updates[:150]), ratio))
 
 
 def test_wrong_columns_are_not_blamed_on_the_line_and_comments_on_nothing():

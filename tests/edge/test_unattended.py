@@ -28,7 +28,9 @@ from trackalt_hardware.harness.link import Link
 
 PATIENCE_S = 180  # enough to compile the engine on a busy machine
 # `trackalt run`, with a status ten times a second.
-RUN = "import trackalt_edge.service.loop as s; s.STATUS_EVERY_S = s.REOPEN_EVERY_S = 0.1; import trackalt.__main__"
+RUN = (
+    "import trackalt_edge.service.loop as s; s.STATUS_EVERY_S = s.HOUSEKEEPING_EVERY_S = 0.1; import trackalt.__main__"
+)
 
 
 class Cable:
@@ -164,7 +166,7 @@ def test_a_wrong_format_is_named_in_the_log_until_an_update_is_read(cabinet, upd
     cable = cabinet.cables[0]
     cable.plug()
     cabinet.start("--in", cable.path, "--out", cable.path)
-    cable.link.send(JSONL.encode_updates(updates[:20]))
+    cable.link.send(JSONL.encode(updates[:20]))
     cabinet.until(lambda: "give --format jsonl" in cabinet.log)
     cabinet.until(lambda: cabinet.status["unreadable"] == 20)
     cable.link.send(encode_updates(updates[:1]))

@@ -16,7 +16,7 @@ import zipfile
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_edge.model.file import save_model
 from trackalt_hardware import bundle
 from trackalt_hardware.flash import boot_hook, boot_partition

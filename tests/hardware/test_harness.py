@@ -16,7 +16,7 @@ import pytest
 
 from trackalt import api
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
 from trackalt_bridge.wire.formats import CSV, FORMATS
 from trackalt_bridge.wire.protocol import Reset
@@ -63,9 +63,9 @@ def simulated_device(model_path, fault=lambda _, record: record, model_id=None, 
                 if isinstance(event, Reset):
                     engine.reset()
                     status = {"model_id": model_id or model.manifest.model_id, "unreadable": decoder.unreadable}
-                    send(wire.encode_status(json.dumps(status | {"tracks": 0}).encode()))
+                    send(wire.answers.encode_status(json.dumps(status | {"tracks": 0}).encode()))
                     continue
-                for record in wire.encode_answers(engine.answer(event)).split(wire.terminator)[:-1]:
+                for record in wire.answers.encode(engine.answer(event)).split(wire.terminator)[:-1]:
                     send(fault(number, record + wire.terminator))
                     number += 1
 
@@ -148,7 +148,7 @@ def test_asterix_is_refused_for_a_device_that_has_already_read_updates(model, mo
 
     def report_now_and_then():
         while not done.wait(0.05):
-            os.write(ours, CSV.encode_status(status))
+            os.write(ours, CSV.answers.encode_status(status))
 
     with os.fdopen(ours), os.fdopen(theirs):
         tty.setraw(theirs)

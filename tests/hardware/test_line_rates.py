@@ -5,7 +5,7 @@ import re
 import pytest
 
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.records import UPDATE, joined
 from trackalt_bridge.wire.formats import FORMATS
 from trackalt_hardware.harness.verdict import bytes_per_s
@@ -20,10 +20,10 @@ def test_the_page_gives_the_rates_of_the_real_encoders(updates, answer, pytestco
     checked["checked"] = True
     computed = {}
     for name, wire in FORMATS.items():
-        sent = wire.encode_updates(checked)
+        sent = wire.encode(checked)
         carried = joined(wire.decode(wire.decoder(Feed(source=1)), [sent], datagrams=True), UPDATE)
         assert len(carried) == len(updates)
-        for direction, data in (("updates", sent), ("answers", wire.encode_answers(answer(carried)))):
+        for direction, data in (("updates", sent), ("answers", wire.answers.encode(answer(carried)))):
             size = len(data) / len(updates)
             computed[name, direction] = [size, *(bytes_per_s(LineSettings(), baud) / size for baud in BAUDS)]
     table = "\n".join(

@@ -10,8 +10,8 @@ from trackalt.cli.main import cli
 from trackalt_analysis.matching.match import match
 from trackalt_analysis.scores import score
 from trackalt_analysis.simulator import Scenario, simulate
-from trackalt_bridge.names import radar_id
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Status
+from trackalt_bridge.values import radar_id
 from trackalt_convert.conversion import convert
 from trackalt_convert.edge_tpu import audit
 from trackalt_edge.engine import Engine

@@ -43,7 +43,7 @@ def flash(
     TARGET is a Raspberry Pi OS Lite (64-bit) .img file, or the folder where a card's bootfs is mounted.
     Use Raspberry Pi Imager first. The Pi needs no network.
     """
-    from trackalt_bridge.ports.opening import LineSettings
+    from trackalt_bridge.ports.serial import LineSettings
     from trackalt_hardware.flash import card as flashing
 
     columns = click.get_current_context().params["columns"]

@@ -79,7 +79,7 @@ def harness(
     """
     import msgspec
 
-    from trackalt_bridge.ports.opening import LineSettings
+    from trackalt_bridge.ports.serial import LineSettings
     from trackalt_hardware.harness.trial import run_harness
 
     report = run_harness(

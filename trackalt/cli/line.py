@@ -62,7 +62,8 @@ def run(
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
     from contextlib import closing, nullcontext
 
-    from trackalt_bridge.ports.opening import LineSettings, open_ports
+    from trackalt_bridge.ports.opening import open_ports
+    from trackalt_bridge.ports.serial import LineSettings
     from trackalt_bridge.recording.recorder import FolderRecorder
     from trackalt_edge.service.monitor import Monitor, can_show
     from trackalt_edge.service.stopping import StopRequest
@@ -72,14 +73,21 @@ def run(
         monitor = monitor and can_show(sink)
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.wire.formats import FORMATS
+        from trackalt_edge.engine import Engine
         from trackalt_edge.inference.interpreters import Runtime
+        from trackalt_edge.model.file import load_model
+        from trackalt_edge.service.inlet import Inlet
         from trackalt_edge.service.loop import Service
+        from trackalt_edge.service.outlet import Outlet
 
-        runtime = Runtime(interpreter, coral=device == "coral")
+        engine, wire = Engine(load_model(model), Runtime(interpreter, coral=device == "coral")), FORMATS[format_name]
         recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
         with recording or nullcontext() as recorder:
-            service = Service(model, source, sink, FORMATS[format_name], feed, recorder, runtime, state_folder)
-            with closing(Monitor("trackalt_edge.service.monitor_view")) if monitor else nullcontext() as view:
+            inlet = Inlet(source, wire, engine.model.manifest.training.feed(feed), recorder)
+            # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
+            outlet = Outlet(sink, wire.answers, may_drop=not (source.patient or sink.patient))
+            service = Service(engine, inlet, outlet, state_folder)
+            with closing(Monitor(service.title)) if monitor else nullcontext() as view:
                 service.serve(stop, view)
 
 
@@ -92,7 +100,9 @@ def record(in_name: str, output: Path, format_name: str, **settings: Any) -> Non
 
     Runs until the input ends, Ctrl-C or SIGTERM. Nothing is written to the port.
     """
-    from trackalt_bridge.ports.opening import STANDARD_STREAM, LineSettings, open_ports
+    from trackalt_bridge.ports.opening import open_ports
+    from trackalt_bridge.ports.serial import LineSettings
+    from trackalt_bridge.ports.standard import STANDARD_STREAM
     from trackalt_bridge.recording import recorder
     from trackalt_edge.service.stopping import StopRequest
 

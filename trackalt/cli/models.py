@@ -91,7 +91,7 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
         last_status = replay.correct(loaded, tracks, out, feed)
     if status:
         with replacing(status) as file:
-            file.write(json.dumps(last_status, indent=2).encode() + b"\n")
+            file.write(msgspec.json.format(msgspec.json.encode(last_status)) + b"\n")
 
 
 @command()

@@ -19,7 +19,7 @@ from trackalt_train.networks.sequences import Float32s, scaled_inputs, set_input
 from trackalt_train.networks.svm import Svm, fit_svm
 from trackalt_train.physics.reflights import Reflights
 from trackalt_train.physics.site_fit import fit_site
-from trackalt_train.run_folder import Fit
+from trackalt_train.run_folder import FloatModel
 
 # Flights are repeated until there are about this many updates; a long recording needs no repeats.
 ENOUGH_UPDATES = 1_200_000
@@ -97,7 +97,7 @@ class ModelFitter:
     seed: int
     trainer_for: Callable[[int], NetworkTrainer]
 
-    def fit(self, held_out: Mask | None = None, stop_after: int | None = None) -> Fit:
+    def fit(self, held_out: Mask | None = None, stop_after: int | None = None) -> FloatModel:
         """Learn from all flights but those `held_out`. `stop_after` is as for `NetworkTrainer.fit`."""
         config, random = self.config, np.random.default_rng(self.seed)
         real = self.examples if held_out is None else self.examples.labelled_only_in(~held_out)
@@ -118,4 +118,6 @@ class ModelFitter:
         weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random, effort, stop_after)
 
         taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
-        return Fit(model, weights, _fit_window_error(model, material, taught, config, random), curves, rms(after_m))
+        return FloatModel(
+            model, weights, _fit_window_error(model, material, taught, config, random), curves, rms(after_m)
+        )

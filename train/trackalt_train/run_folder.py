@@ -23,7 +23,7 @@ from trackalt_train.splits import Split
 
 
 @dataclass
-class Fit:
+class FloatModel:
     """One float model."""
 
     site_model: SiteModel
@@ -39,9 +39,9 @@ class Run:
 
     config: Config
     training: Training
-    fit: Fit
+    fit: FloatModel
     split: Split
-    fold_fits: list[Fit]  # each without its fold
+    fold_fits: list[FloatModel]  # each without its fold
     examples: Examples
 
 

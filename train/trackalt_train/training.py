@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from trackalt_analysis.matching.match import Matching
 from trackalt_analysis.scores import rms
-from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
+from trackalt_bridge.values import radar_name
 from trackalt_edge.estimation.column_checks import Check
 from trackalt_edge.model.manifest import FoldScore, Training
 from trackalt_train.config import Config

@@ -18,7 +18,7 @@ SEARCH_STEPS_S = (2.0, 0.25, 0.05)
 ZONE_SHIFTS_S = np.arange(-52, 53, dtype=np.float64) * 1800
 
 
-class Fit:
+class OffsetScore:
     """Scores offsets on a sample of updates: higher as more of them lie well within `near_m` of a flight."""
 
     def __init__(self, paths: FlightPaths, time: Floats, place_m: Floats, near_m: float, around_s: Floats) -> None:
@@ -39,7 +39,7 @@ class Fit:
 
 def truth_ahead_s(paths: FlightPaths, time: Floats, place_m: Floats, near_m: float) -> float:
     """Up to a minute either way, or zero where no offset is clearly better."""
-    fit = Fit(paths, time, place_m, near_m, np.linspace(-MAX_OFFSET_S, MAX_OFFSET_S, 7))
+    fit = OffsetScore(paths, time, place_m, near_m, np.linspace(-MAX_OFFSET_S, MAX_OFFSET_S, 7))
     best_s, reach_s = 0.0, MAX_OFFSET_S
     for step_s in SEARCH_STEPS_S:
         best_s, reach_s = max(best_s + np.arange(-reach_s, reach_s + step_s / 2, step_s), key=fit), step_s
@@ -49,7 +49,7 @@ def truth_ahead_s(paths: FlightPaths, time: Floats, place_m: Floats, near_m: flo
 def hours_ahead(paths: FlightPaths, time: Floats, place_m: Floats, near_m: float) -> float:
     """The time-zone shift at which the tracks follow the truth, or zero if none stands out."""
     thinned = slice(None, None, -(-len(time) // 200))
-    fit = Fit(paths, time[thinned], place_m[thinned], near_m, ZONE_SHIFTS_S)
+    fit = OffsetScore(paths, time[thinned], place_m[thinned], near_m, ZONE_SHIFTS_S)
     scores = np.array([fit(shift_s) for shift_s in ZONE_SHIFTS_S])
     second, best = np.sort(scores)[-2:]
     return float(ZONE_SHIFTS_S[scores.argmax()] / 3600) if best > max(3 * second, LEAST_FIT) else 0.0

@@ -17,7 +17,7 @@ from trackalt_bridge.records import track_ids
 log = logging.getLogger("trackalt")
 
 
-class Files:
+class FileReports:
     """Reports on each file. One in a folder may hold nothing usable, as a quiet hour's does, but not all may."""
 
     def __init__(self, tally: Tally | None) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trackalt_analysis.readers.gathering import Files, altitude_fault
+from trackalt_analysis.readers.gathering import FileReports, altitude_fault
 from trackalt_analysis.readers.sources import identify
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.truth import RADAR_SITE
@@ -12,8 +12,8 @@ from trackalt_bridge.columns.column_map import RADAR_COLUMNS
 from trackalt_bridge.columns.mapping import Records, place_faults
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import joined
+from trackalt_bridge.values import radar_name
 
 
 def read_radars(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Records:
@@ -31,5 +31,5 @@ def read_radars(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED)
     sites = np.unique(joined(chunks, RADAR_SITE))
     if len(twice := sites["radar_id"][1:][np.diff(sites["radar_id"]) == 0]):
         raise InputError(f"{path} puts radar {radar_name(twice[0])} in two places. Keep one row for each radar.")
-    Files(tally).finish(path, counts, in_folder=False)
+    FileReports(tally).finish(path, counts, in_folder=False)
     return sites

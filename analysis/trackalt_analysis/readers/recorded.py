@@ -9,8 +9,8 @@ import numpy as np
 
 from trackalt_analysis.readers.asterix import reading
 from trackalt_analysis.readers.files import open_bytes
+from trackalt_analysis.readers.logged import LOGGED, Logged
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.truth import LOGGED, Logged
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Updates
 

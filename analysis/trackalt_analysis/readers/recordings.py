@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trackalt_analysis.readers.gathering import Files, by_time, gathered
+from trackalt_analysis.readers.gathering import FileReports, by_time, gathered
 from trackalt_analysis.readers.sources import files_of, identify, require_mappings_used
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import rules
@@ -37,7 +37,7 @@ def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = 
 
 
 def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> Iterator[Updates]:
-    files = Files(tally)
+    files = FileReports(tally)
     for file, in_folder in files_of([path]):
         counts = Tally()
         for updates in identify(file, feed, "tracks").read(file, feed, counts):

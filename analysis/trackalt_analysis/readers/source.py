@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from trackalt_analysis.readers.tally import Tally
-from trackalt_bridge.columns.column_map import Kind
+from trackalt_bridge.columns.column_map import FileKind
 from trackalt_bridge.feed import Feed
 
-TITLES: dict[Kind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
-_PLACES: dict[Kind, str] = {
+TITLES: dict[FileKind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
+_PLACES: dict[FileKind, str] = {
     "tracks": "Tracks take no option before them",
     "truth": "It needs its own --truth before it, and a shell pattern gives that to the first file only",
     "radars": "It goes after --radars",
@@ -22,7 +22,7 @@ class Source:
     """`read` yields Updates, `site.Logged` or RADAR_SITE arrays with their rows, and counts only what it leaves out."""
 
     format: str
-    kind: Kind
+    kind: FileKind
     read: Callable[[Path, Feed, Tally], Iterator[Any]]
     datum: str | None = None  # of a truth log's geometric altitudes
     has_pressure: bool = False  # whether it may have pressure altitudes beside those
@@ -30,5 +30,5 @@ class Source:
     alt_offset_m: float | None = None  # to add to a truth log's altitudes; `datum` is then that of the sums
 
 
-def wrong_kind(path: Path, kind: Kind, wanted: Kind, verb: str = "is") -> str:
+def wrong_kind(path: Path, kind: FileKind, wanted: FileKind, verb: str = "is") -> str:
     return f"{path} {verb} a {TITLES[kind]}, where a {TITLES[wanted]} is wanted. {_PLACES[kind]}."

@@ -15,21 +15,21 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import formats as truth_formats
 from trackalt_analysis.readers.truth_logs import opensky
 from trackalt_analysis.readers.truth_maps import Log, offset_m, require_all_used, truth_map_for
-from trackalt_bridge.columns.column_map import OURS, Kind
+from trackalt_bridge.columns.column_map import OURS, FileKind
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.recording.file import is_recording, jsonl_keys, sniff_wire_format
 
-_TABLE_READERS: dict[Kind, Callable[[Path, Feed, Tally], Iterator[Any]]] = {
+_TABLE_READERS: dict[FileKind, Callable[[Path, Feed, Tally], Iterator[Any]]] = {
     "tracks": mapped.table_updates,
     "truth": mapped.table_truth,
     "radars": mapped.table_radars,
 }
 
 
-def identify(path: Path, feed: Feed, wanted: Kind | None = None) -> Source:
+def identify(path: Path, feed: Feed, wanted: FileKind | None = None) -> Source:
     """By content, never by name. A truth log comes with the datum and the offset that the mapping gives it."""
     if not path.is_file():
         return _pipe(path, feed, wanted or "tracks")
@@ -59,7 +59,7 @@ def files_of(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
         yield from ((each, True) for each in shown)
 
 
-def _recognised(path: Path, feed: Feed, wanted: Kind | None) -> Source:
+def _recognised(path: Path, feed: Feed, wanted: FileKind | None) -> Source:
     first_bytes, head = formats.head_of(path)
     table_format = mapped.table_format(path)
     if is_recording(first_bytes):
@@ -78,7 +78,7 @@ def _recognised(path: Path, feed: Feed, wanted: Kind | None) -> Source:
     return _table(path, table_format, feed, wanted)
 
 
-def _is_vendors(keys: list[str], feed: Feed, wanted: Kind | None) -> bool:
+def _is_vendors(keys: list[str], feed: Feed, wanted: FileKind | None) -> bool:
     """Whether JSON lines with our required keys are yet to be read by a mapping. A model's must name another key."""
     if not feed.columns:
         return False
@@ -87,7 +87,7 @@ def _is_vendors(keys: list[str], feed: Feed, wanted: Kind | None) -> bool:
     return any(not feed.columns.remembered or set(mapping.needed) - set(OURS["tracks"]) for mapping in fitting)
 
 
-def _table(path: Path, format: str, feed: Feed, wanted: Kind | None) -> Source:
+def _table(path: Path, format: str, feed: Feed, wanted: FileKind | None) -> Source:
     with mapped.open_table(path, feed, wanted) as table:
         names, titles = table.names, table.titles
     fitting = mapped.fitting_kinds(names, feed)
@@ -100,7 +100,7 @@ def _table(path: Path, format: str, feed: Feed, wanted: Kind | None) -> Source:
     return Source(format, kind, _TABLE_READERS[kind], names=names)
 
 
-def _nearest_kind(names: list[str], titles: list[str], feed: Feed) -> Kind:
+def _nearest_kind(names: list[str], titles: list[str], feed: Feed) -> FileKind:
     """For a table that nothing fits: the kind whose mapping has most of its columns, or else what its titles say."""
     sections = [Mapping(kind, each) for kind in OURS for each in (feed.columns.sections(kind) if feed.columns else [])]
     near = [mapping for mapping in sections if len(mapping.missing(names)) < len(mapping.needed) / 2]
@@ -109,7 +109,7 @@ def _nearest_kind(names: list[str], titles: list[str], feed: Feed) -> Kind:
     return mapping_guess.likely_kind(titles)
 
 
-def _pipe(path: Path, feed: Feed, kind: Kind) -> Source:
+def _pipe(path: Path, feed: Feed, kind: FileKind) -> Source:
     """It can be read only once, so it is taken for CSV, and nothing can be chosen by its columns beforehand."""
     truths = feed.columns.truths if feed.columns and kind == "truth" else []
     datums = {each.datum for each in truths}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.columns.column_map import Layout
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.errors import InputError
 
 log = logging.getLogger("trackalt")
@@ -27,7 +27,7 @@ class Tally:
     refusal: str = ""  # the cause and the cure, should nothing be usable
     # What a model should remember of the files.
     sources: set[int] = field(default_factory=set)
-    layout: Layout | None = None
+    layout: LineLayout | None = None
 
     @property
     def records(self) -> int:

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.readers.gathering import Files, altitude_fault, by_time, gathered
+from trackalt_analysis.readers.gathering import FileReports, altitude_fault, by_time, gathered
+from trackalt_analysis.readers.logged import LOGGED
 from trackalt_analysis.readers.sources import files_of, identify
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import placeholders, rules
-from trackalt_analysis.truth import LOGGED, TRUTH, Truth
+from trackalt_analysis.truth import TRUTH, Truth
 from trackalt_bridge.columns.mapping import Records, place_faults, time_faults
 from trackalt_bridge.days import Calendar
 from trackalt_bridge.feed import PLAIN_FEED, Feed
@@ -26,7 +27,7 @@ def read_truth(
     """
     numbering: dict[str, int] = {}
     logs: list[Path] = []
-    chunks, datums, files = [], {}, Files(tally)
+    chunks, datums, files = [], {}, FileReports(tally)
     for path, in_folder, calendar in _with_calendars(paths, feed):
         counts = Tally()
         logged, its_datum = _truth_points(path, feed, datum, numbering, counts, calendar)

@@ -10,8 +10,8 @@ from trackalt_analysis.by_track import Ints, in_order_of_appearance
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.samples import Samples, is_within_bound
 from trackalt_analysis.scores import RESAMPLES, WORSE_RATIO, percentile_m, rms, rmse_gain_interval
-from trackalt_bridge.names import radar_name
 from trackalt_bridge.records import Floats, Status, track_ids
+from trackalt_bridge.values import radar_name
 from trackalt_edge.engine import Engine
 from trackalt_edge.site_model import Stage
 
@@ -76,7 +76,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Flight:
+class FlightScore:
     track_ids: list[str]
     samples: Samples
     summary: Group
@@ -187,7 +187,7 @@ def by_status(samples: Samples) -> list[Group]:
     return [Group.of(Status(each).name.lower(), samples[status == each]) for each in np.unique(status)]
 
 
-def telling_flights(evaluation: Evaluation, samples: Samples) -> list[Flight]:
+def telling_flights(evaluation: Evaluation, samples: Samples) -> list[FlightScore]:
     """The median, the best and the worst flight by RMSE gained, and the one with most error left. None twice."""
     flight = in_order_of_appearance(samples["flight"])
     sizes = np.bincount(flight)
@@ -213,5 +213,5 @@ def telling_flights(evaluation: Evaluation, samples: Samples) -> list[Flight]:
         own = samples[flight == pick]
         ids = [each.decode(errors="replace") for each in np.unique(track_ids(evaluation.updates)[own["row"]])]
         name = ", and ".join(own_names).capitalize() if len(ranked) > 1 else "The only flight"
-        flights.append(Flight(ids, own, Group.of(name, own)))
+        flights.append(FlightScore(ids, own, Group.of(name, own)))
     return flights

@@ -15,15 +15,15 @@ REUSE_ID_AFTER_S = 1.5 * NEW_TRACK_AFTER_S
 ESTIMATE = np.dtype([("position_m", "f8"), ("velocity_mps", "f8"), ("sigma_m", "f8")])
 
 
-class Motion(NamedTuple):
+class MotionModel(NamedTuple):
     """What the filter assumes along one axis."""
 
     acceleration_m2_s3: float  # spectral density of white acceleration
     first_speed_sigma_mps: float
 
 
-HORIZONTAL = Motion(30.0, 200.0)
-VERTICAL = Motion(0.6, 8.0)
+HORIZONTAL = MotionModel(30.0, 200.0)
+VERTICAL = MotionModel(0.6, 8.0)
 
 
 def track_starts(plots: Plots) -> NDArray[np.bool_]:
@@ -46,7 +46,7 @@ def assign_ids(time_s: Floats, starts: NDArray[np.bool_]) -> NDArray[np.int64]:
 
 
 def follow(
-    time_s: Floats, starts: NDArray[np.bool_], measured_m: Floats, sigma_m: Floats, motion: Motion
+    time_s: Floats, starts: NDArray[np.bool_], measured_m: Floats, sigma_m: Floats, motion: MotionModel
 ) -> NDArray[np.void]:
     """The filter's estimate along one axis, after each plot."""
     estimates = np.zeros(len(time_s), ESTIMATE)

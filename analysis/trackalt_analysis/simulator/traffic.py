@@ -20,7 +20,7 @@ WARMTH_SIGMA, WARMTH_SIGMA_PER_M = 0.012, 1e-8
 
 
 @dataclass(frozen=True)
-class Kind:
+class AircraftType:
     """How one kind of aircraft flies. Pairs are the ends of a uniform range."""
 
     speed_mps: tuple[float, float]
@@ -34,12 +34,16 @@ class Kind:
     keeps_levels: bool
 
 
-CRUISER = Kind((215, 255), (10_000, 12_200), (4, 7), (1500, 6000), (150, 600), (5, 45), 1.2, 13.0, True)
-TERMINAL = Kind((130, 200), (2400, 8000), (8, 14), (60, 400), (150, 600), (5, 45), 1.2, 13.0, True)  # leaving, arriving
-LIGHT = Kind((50, 110), (900, 4600), (2, 5), (150, 900), (90, 400), (10, 90), STANDARD_TURN_DEG_S, 4.0, True)
-GLIDER = Kind((25, 42), (900, 3500), (0.7, 3), (1, 10), (60, 240), (360, 1800), 12.0, 0.0, False)
-HELICOPTER = Kind((15, 70), (400, 2000), (1, 7), (10, 120), (20, 150), (20, 200), 6.0, 5.0, False)
-SURVEY = Kind((65, 130), (1000, 6000), (3, 10), (30, 300), (120, 200), (178, 182), STANDARD_TURN_DEG_S, 7.0, False)
+CRUISER = AircraftType((215, 255), (10_000, 12_200), (4, 7), (1500, 6000), (150, 600), (5, 45), 1.2, 13.0, True)
+TERMINAL = AircraftType(
+    (130, 200), (2400, 8000), (8, 14), (60, 400), (150, 600), (5, 45), 1.2, 13.0, True
+)  # leaving, arriving
+LIGHT = AircraftType((50, 110), (900, 4600), (2, 5), (150, 900), (90, 400), (10, 90), STANDARD_TURN_DEG_S, 4.0, True)
+GLIDER = AircraftType((25, 42), (900, 3500), (0.7, 3), (1, 10), (60, 240), (360, 1800), 12.0, 0.0, False)
+HELICOPTER = AircraftType((15, 70), (400, 2000), (1, 7), (10, 120), (20, 150), (20, 200), 6.0, 5.0, False)
+SURVEY = AircraftType(
+    (65, 130), (1000, 6000), (3, 10), (30, 300), (120, 200), (178, 182), STANDARD_TURN_DEG_S, 7.0, False
+)
 USUAL, USUAL_SHARES = (CRUISER, TERMINAL, LIGHT), (0.65, 0.2, 0.15)
 UNUSUAL = (GLIDER, HELICOPTER, SURVEY)
 
@@ -93,7 +97,7 @@ def _diving(flight: Flight, dive: Dive) -> Flight:
     return replace(flight, alt_m=alt_m, dived=True) if has_room else flight
 
 
-def _flight(kind: Kind, middle_s: float, random: np.random.Generator) -> Flight:
+def _flight(kind: AircraftType, middle_s: float, random: np.random.Generator) -> Flight:
     speed_mps = random.uniform(*kind.speed_mps)
     seconds = int(min(2 * AIRSPACE_RADIUS_M / speed_mps, LONGEST_FLIGHT_S) * random.uniform(0.6, 1.0))
     place_m = np.cumsum(speed_mps * np.exp(1j * _headings_rad(kind, seconds, random)))
@@ -107,7 +111,7 @@ def _flight(kind: Kind, middle_s: float, random: np.random.Generator) -> Flight:
     )
 
 
-def _headings_rad(kind: Kind, seconds: int, random: np.random.Generator) -> Floats:
+def _headings_rad(kind: AircraftType, seconds: int, random: np.random.Generator) -> Floats:
     """Straight legs joined by turns at a steady rate."""
     times_s, headings_deg = [0.0], [random.uniform(0, 360)]
     while times_s[-1] < seconds:
@@ -118,7 +122,7 @@ def _headings_rad(kind: Kind, seconds: int, random: np.random.Generator) -> Floa
     return np.radians(np.interp(np.arange(seconds), times_s, headings_deg))
 
 
-def _altitudes_m(kind: Kind, seconds: int, random: np.random.Generator) -> Floats:
+def _altitudes_m(kind: AircraftType, seconds: int, random: np.random.Generator) -> Floats:
     """Level stretches joined by climbs and descents."""
 
     def level_m() -> float:

@@ -10,9 +10,9 @@ import numpy as np
 
 from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.names import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
 from trackalt_bridge.units import DAY_S
+from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_edge.estimation import tracks as table_of
 from trackalt_edge.estimation.geometry import Place, dot, length, moved
 from trackalt_edge.estimation.steps import is_step

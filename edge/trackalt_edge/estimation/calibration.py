@@ -11,8 +11,8 @@ import numpy as np
 
 from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.names import UNDATED_BELOW_S
 from trackalt_bridge.records import Floats, Record
+from trackalt_bridge.values import UNDATED_BELOW_S
 from trackalt_edge.estimation.geometry import Sight, clipped
 from trackalt_edge.site_model import MAX_RADARS
 

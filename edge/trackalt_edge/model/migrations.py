@@ -11,7 +11,7 @@ from trackalt_edge.estimation.column_checks import COPY_M, Check
 from trackalt_edge.estimation.imm import set_lost_mode
 from trackalt_edge.site_model import NAMED_INPUT
 
-# Each field that has been added since format 1, with the value that keeps a model without it as it was.
+# Each field that has been added since format 1, with the value that keeps a model without it was.
 OLD_VALUES = {
     "compares_radars": False,
     "skipped_checks": 0,

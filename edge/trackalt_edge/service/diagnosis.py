@@ -2,7 +2,7 @@
 
 import re
 
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 
 # Less than this could be the start of one good record.
 _ENOUGH_BYTES = 256
@@ -18,7 +18,7 @@ _SHORTEST_RECORD_BYTES = 16
 class Diagnosis:
     """Give `hear` the reads that completed no update, and ask for `warnings` every few seconds."""
 
-    def __init__(self, port_name: str, wire: WireFormat, serial: bool, datagrams: bool) -> None:
+    def __init__(self, port_name: str, wire: UpdateFormat, serial: bool, datagrams: bool) -> None:
         self._port_name, self._wire, self._serial, self._datagrams = port_name, wire, serial, datagrams
         self._pieces: list[bytes] = []
         self._bytes = self._updates = self._unreadable = 0
@@ -59,7 +59,7 @@ class Diagnosis:
 
     def _is_idle(self, sample: bytes, is_text: bool, likely: str) -> bool:
         """Whether the input is sound and merely holds no update: comments, resets, or ASTERIX's other categories."""
-        if not self._wire.delimited:
+        if not self._wire.terminator:
             return any(sample[at] and _starts_blocks(sample, at) for at in range(_ENOUGH_BYTES))
         return self._wire.terminator in sample and (is_text or bool(likely))
 

@@ -20,13 +20,12 @@ from typing import BinaryIO
 import msgspec
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import Port
+from trackalt_bridge.ports.port import Port
 from trackalt_bridge.records import Answers
-from trackalt_edge.health import Health
+from trackalt_edge.status import StatusRecord
 
 log = logging.getLogger("trackalt")
 
-SHOW_EVERY_S = 0.5
 # A view that is further behind than this misses answers until it has caught up.
 MAX_UNSENT_BYTES = 2**20
 # A stalled terminal delays the exit by no more than twice this. The view restores it when it moves again.
@@ -39,23 +38,8 @@ _STANDARD_ERROR = 2
 
 class Message(IntEnum):
     ANSWERS = 0
-    SNAPSHOT = 1
+    STATUS = 1
     LOG = 2
-
-
-class Snapshot(msgspec.Struct):
-    """The service at one moment. The fields from `updates` on are those of the status line."""
-
-    title: str
-    clock_s: float
-    updates: int
-    unreadable: int
-    dropped: int
-    queued: int
-    reopened: int
-    health: Health
-    lost_datagrams: int | None = None
-    unrecorded_bytes: int | None = None
 
 
 def can_show(sink: Port) -> bool:
@@ -74,16 +58,15 @@ def can_show(sink: Port) -> bool:
 class Monitor(logging.Handler):
     """Until it is closed, log messages go to the view, which prints them again as it ends."""
 
-    def __init__(self, view_module: str) -> None:
+    def __init__(self, title: str) -> None:
         super().__init__()
-        self.due = 0.0
         self._unsent = bytearray()
         self._logged: deque[str] = deque(maxlen=1000)  # other threads log too
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         # The view inherits the mask, and so outlives Ctrl-C. It ends with its input, however the service ends.
         with theirs, _blocked(signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
-            command = [sys.executable, "-P", "-m", view_module]
+            command = [sys.executable, "-P", "-m", f"{__name__}_view", title]
             self._view = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL)
         self._handlers, log.handlers = log.handlers, [self]
 
@@ -96,11 +79,10 @@ class Monitor(logging.Handler):
         if len(self._unsent) >= _SEND_FROM_BYTES:
             self._send()
 
-    def show(self, snapshot: Snapshot) -> None:
-        self.due = time.monotonic() + SHOW_EVERY_S
+    def show(self, status: StatusRecord) -> None:
         if len(self._unsent) < 2 * MAX_UNSENT_BYTES:
             self._add_logged()
-            self._add(Message.SNAPSHOT, msgspec.msgpack.encode(snapshot))
+            self._add(Message.STATUS, msgspec.msgpack.encode((time.monotonic(), status)))
         self._send()
 
     def close(self) -> None:

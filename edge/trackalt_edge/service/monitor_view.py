@@ -20,8 +20,10 @@ from rich.text import Text
 from trackalt_bridge.errors import printable
 from trackalt_bridge.records import ANSWER, NEW_TRACK_AFTER_S, Answers, Status, track_ids
 from trackalt_edge.health import Health
-from trackalt_edge.service.monitor import SHOW_EVERY_S, Message, Snapshot, messages
+from trackalt_edge.service.monitor import Message, messages
+from trackalt_edge.status import StatusRecord
 
+SHOW_EVERY_S = 0.5
 # Longer than a radar's scan, so that rates do not pulse with it.
 RATE_OVER_S = 10.0
 # Twice the engine's limit of live tracks.
@@ -33,9 +35,10 @@ SHOWN_MESSAGES = 4
 class View:
     """One thread takes messages and another draws, so that a stalled terminal loses no log message."""
 
-    def __init__(self) -> None:
+    def __init__(self, title: str) -> None:
+        self._title = title
         self.logged: deque[tuple[str, str]] = deque(maxlen=MAX_KEPT_MESSAGES)
-        self._snapshots: deque[Snapshot] = deque(maxlen=round(RATE_OVER_S / SHOW_EVERY_S) + 1)
+        self._statuses: deque[tuple[float, StatusRecord]] = deque(maxlen=round(RATE_OVER_S / SHOW_EVERY_S) + 1)
         self._answers = bytearray()
         self._lock = threading.Lock()
 
@@ -44,30 +47,28 @@ class View:
             if kind == Message.ANSWERS:
                 self._answers += body
                 del self._answers[: -MAX_KEPT_ANSWERS * ANSWER.itemsize]
-            elif kind == Message.SNAPSHOT:
-                self._snapshots.append(msgspec.msgpack.decode(body, type=Snapshot))
+            elif kind == Message.STATUS:
+                self._statuses.append(msgspec.msgpack.decode(body, type=tuple[float, StatusRecord]))
             else:
                 self.logged.append((time.strftime("%H:%M:%S"), body.decode()))
 
     def picture(self, console: Console) -> RenderableType:
         with self._lock:
-            snapshots, logged, answers = list(self._snapshots), list(self.logged), bytes(self._answers)
-        if not snapshots:
+            statuses, logged, answers = list(self._statuses), list(self.logged), bytes(self._answers)
+        if not statuses:
             return Text("Starting…")
-        first, now = snapshots[0], snapshots[-1]
+        (first_s, first), (now_s, now) = statuses[0], statuses[-1]
         latest = _latest_of_each_track(np.frombuffer(answers, ANSWER))
         counts = np.bincount(latest["status"], minlength=len(Status))
-        statuses = ", ".join(f"{counts[status]:,} {status.name.lower()}" for status in Status if counts[status])
+        shown = ", ".join(f"{counts[status]:,} {status.name.lower()}" for status in Status if counts[status])
         facts = Table.grid(Column(style="bold", no_wrap=True), Column(), padding=(0, 2))
-        facts.add_row("Rates", _rates(first, now))
+        facts.add_row("Rates", _rates(first, now, max(now_s - first_s, SHOW_EVERY_S)))
         facts.add_row("Line", _line_health(now))
-        facts.add_row(
-            "Tracks", f"{now.health.tracks:,} live, {now.health.evicted:,} evicted. Last answers: {statuses or 'none'}"
-        )
-        facts.add_row("Drift", _drift(now.health))
-        for warning in now.health.warnings:
+        facts.add_row("Tracks", f"{now.tracks:,} live, {now.evicted:,} evicted. Last answers: {shown or 'none'}")
+        facts.add_row("Drift", _drift(now))
+        for warning in now.warnings:
             facts.add_row("Warning", _plain(warning, "yellow"))
-        head = Group(_line(now.title, "bold"), Rule(style="dim"), facts, _heading("Largest corrections"))
+        head = Group(_line(self._title, "bold"), Rule(style="dim"), facts, _heading("Largest corrections"))
         foot = Group(_heading("Log"), *(_line(f"{at} {text}") for at, text in logged[-SHOWN_MESSAGES:]))
         rows = console.height - len(console.render_lines(Group(head, foot))) - 1
         return Group(head, _corrections(latest, max(rows, 1)), foot)
@@ -93,8 +94,7 @@ def _latest_of_each_track(answers: Answers) -> Answers:
     return newest_first[np.unique(track_ids(newest_first), return_index=True)[1]]
 
 
-def _rates(first: Snapshot, now: Snapshot) -> Text:
-    span_s = max(now.clock_s - first.clock_s, SHOW_EVERY_S)
+def _rates(first: StatusRecord, now: StatusRecord, span_s: float) -> Text:
     rates = {
         name: (getattr(now, name) - getattr(first, name)) / span_s for name in ("updates", "unreadable", "dropped")
     }
@@ -104,10 +104,10 @@ def _rates(first: Snapshot, now: Snapshot) -> Text:
     )
 
 
-def _line_health(now: Snapshot) -> Text:
+def _line_health(now: StatusRecord) -> Text:
     faults = ("unreadable", "dropped", "queued", "reopened", "lost_datagrams", "unrecorded_bytes")
     counts = ((name.replace("_", " "), getattr(now, name)) for name in faults)
-    texts = (Text(f"{count:,} {name}", "yellow" if count else "") for name, count in counts if count is not None)
+    texts = (Text(f"{count:,} {name}", "yellow" if count else "") for name, count in counts if isinstance(count, int))
     return Text(", ").join([Text(f"{now.updates:,} updates"), *texts])
 
 
@@ -146,7 +146,7 @@ def _read(stream: BinaryIO, view: View) -> None:
 
 def main() -> None:
     os.nice(10)
-    view, console = View(), Console(stderr=True, highlight=False)
+    view, console = View(sys.argv[1]), Console(stderr=True, highlight=False)
     reader = threading.Thread(target=_read, args=(sys.stdin.buffer, view))
     reader.start()
     live = Live(console=console, screen=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)

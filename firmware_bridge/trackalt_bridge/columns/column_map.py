@@ -12,16 +12,15 @@ import msgspec
 
 from trackalt_bridge.columns.spellings import DELIMITERS, plain_name, split_names
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import DATUMS
 from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE_COLUMNS
-from trackalt_bridge.units import FOOT_M, KNOT_MPS
+from trackalt_bridge.units import DATUMS, FOOT_M, KNOT_MPS
 
-Kind: TypeAlias = Literal["tracks", "truth", "radars"]
+FileKind: TypeAlias = Literal["tracks", "truth", "radars"]
 
 TRUTH_COLUMNS = ("time", "aircraft_id", "lat_deg", "lon_deg", "alt_m")
 RADAR_COLUMNS = ("radar_id", "lat_deg", "lon_deg", "alt_m")
-OURS: dict[Kind, tuple[str, ...]] = {"tracks": UPDATE_COLUMNS, "truth": TRUTH_COLUMNS, "radars": RADAR_COLUMNS}
-REQUIRED: dict[Kind, tuple[str, ...]] = OURS | {"tracks": REQUIRED_COLUMNS}
+OURS: dict[FileKind, tuple[str, ...]] = {"tracks": UPDATE_COLUMNS, "truth": TRUTH_COLUMNS, "radars": RADAR_COLUMNS}
+REQUIRED: dict[FileKind, tuple[str, ...]] = OURS | {"tracks": REQUIRED_COLUMNS}
 # With `climb_deg`, the speed is along the path; without, over the ground.
 POLAR_VELOCITY = ("speed_mps", "heading_deg", "climb_deg")
 POSITION = ("lat_deg", "lon_deg", "alt_m")
@@ -30,12 +29,12 @@ SENSOR_VELOCITY = ("v_forward_mps", "v_right_mps", "v_above_mps")
 # The keys of `sensor`. They are kept among the columns, as `sensor_lat_deg` and so on.
 SENSOR_POSE = (*POSITION, "heading_deg", "pitch_deg", "roll_deg")
 SENSOR_EXAMPLE = "sensor = { lat_deg = …, lon_deg = …, alt_m = …, heading_deg = …, pitch_deg = … }"
-MAPPABLE: dict[Kind, tuple[str, ...]] = {
+MAPPABLE: dict[FileKind, tuple[str, ...]] = {
     "tracks": (*UPDATE_COLUMNS, *POLAR_VELOCITY, *POLAR_POSITION, *SENSOR_VELOCITY),
     "truth": (*TRUTH_COLUMNS, "speed_mps", "fix"),  # the speed tells a stale position from a hover
     "radars": RADAR_COLUMNS,
 }
-_SETTINGS: dict[Kind, tuple[str, ...]] = {
+_SETTINGS: dict[FileKind, tuple[str, ...]] = {
     "tracks": ("header", "sensor"),
     "truth": ("datum", "files", "alt_offset_m", "sbs_utc_offset"),
     "radars": (),
@@ -74,7 +73,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fie
     at_least: float | None = None  # the least `fix` that counts
 
 
-class Layout(msgspec.Struct, frozen=True):
+class LineLayout(msgspec.Struct, frozen=True):
     """How a vendor's lines looked in training, so that they can be read without their header."""
 
     names: list[str]
@@ -101,7 +100,7 @@ class ColumnMap(msgspec.Struct, frozen=True, omit_defaults=True):
     radars: dict[str, Column] = {}
     datum: str | None = None  # of that one section
     sbs_utc_offset: str = ""  # SBS logs are in the receiver's local time
-    layout: Layout | None = None  # of the tracks
+    layout: LineLayout | None = None  # of the tracks
     remembered: bool = False  # by a model, so that a table in our own columns is no mistake
 
     @property
@@ -112,11 +111,11 @@ class ColumnMap(msgspec.Struct, frozen=True, omit_defaults=True):
             return self.truth
         return [TruthMap(datum=self.datum)] if self.datum else []
 
-    def sections(self, kind: Kind) -> list[dict[str, Column]]:
+    def sections(self, kind: FileKind) -> list[dict[str, Column]]:
         sections = [each.columns for each in self.truths] if kind == "truth" else [getattr(self, kind)]
         return [section for section in sections if section]
 
-    def to_remember(self, layout: Layout | None) -> "ColumnMap":
+    def to_remember(self, layout: LineLayout | None) -> "ColumnMap":
         """What a model keeps. An offset, or a datum with no columns, is of one log and not of the next."""
         apart = any(each.alt_offset_m for each in self.truths if not each.columns)
         truths = [
@@ -166,7 +165,7 @@ def load_column_map(*paths: Path) -> ColumnMap:
     return ColumnMap(truth=truths, **settings)
 
 
-def _sections(path: Path) -> list[tuple[Kind, str, dict[str, Any]]]:
+def _sections(path: Path) -> list[tuple[FileKind, str, dict[str, Any]]]:
     """Each section that is not empty: its kind, how a message names it, and its entries."""
     try:
         document = tomllib.loads(path.read_text("utf-8-sig"))
@@ -193,7 +192,7 @@ def _sections(path: Path) -> list[tuple[Kind, str, dict[str, Any]]]:
     return sections
 
 
-def _section(kind: Kind, origin: str, entries: dict[str, Any]) -> tuple[dict[str, Column], dict[str, Any]]:
+def _section(kind: FileKind, origin: str, entries: dict[str, Any]) -> tuple[dict[str, Column], dict[str, Any]]:
     """Its columns, and its other settings."""
     columns: dict[str, Column] = {}
     settings: dict[str, Any] = {}
@@ -221,7 +220,7 @@ def _setting(name: str, entry: Any) -> Any:
         case "header":
             line = " ".join(str(entry).splitlines())[:4096]
             delimiter = max(DELIMITERS, key=line.count)
-            return Layout(split_names(line, delimiter), delimiter)
+            return LineLayout(split_names(line, delimiter), delimiter)
         case "files":
             patterns = entry if isinstance(entry, list) else [entry]
             if not patterns or not all(isinstance(each, str) and PurePath(each).parts for each in patterns):
@@ -249,7 +248,7 @@ def _sensor(entry: Any) -> dict[str, Column]:
     }
 
 
-def _tracks(origin: str, columns: dict[str, Column], layout: Layout | None) -> dict[str, Any]:
+def _tracks(origin: str, columns: dict[str, Column], layout: LineLayout | None) -> dict[str, Any]:
     """The fields of a `ColumnMap`, once it is clear that the columns go together."""
     mapped, level = set(columns), {"v_east_mps", "v_north_mps"}
     polar = mapped & {*POLAR_POSITION, *SENSOR_VELOCITY, "sensor_lat_deg"}

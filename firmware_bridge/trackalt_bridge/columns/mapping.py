@@ -14,15 +14,15 @@ from trackalt_bridge.columns.column_map import (
     REQUIRED,
     SENSOR_VELOCITY,
     Column,
-    Kind,
+    FileKind,
     units_of,
     utc_offset_s,
 )
 from trackalt_bridge.columns.polar import Pose, SensorFrame
 from trackalt_bridge.columns.spellings import Clock, plain_name
-from trackalt_bridge.names import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, encoded_track_id, radar_id
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
 from trackalt_bridge.units import DAY_S
+from trackalt_bridge.values import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, encoded_track_id, radar_id
 
 Value = TypeVar("Value")
 Records = NDArray[np.void]
@@ -50,7 +50,7 @@ class Cells(Protocol):
 class Mapping:
     """Where each of our columns comes from: as `mapped` says, or else from the column of its own name."""
 
-    def __init__(self, kind: Kind, mapped: dict[str, Column] | None = None) -> None:
+    def __init__(self, kind: FileKind, mapped: dict[str, Column] | None = None) -> None:
         self.kind, self.mapped = kind, mapped or {}
         computed = POSITION if "range_m" in self.mapped else ()
         self._sources = {name: Column("" if name in computed else name) for name in OURS[kind]} | self.mapped

@@ -7,13 +7,14 @@ import csv
 import functools
 import math
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from trackalt_bridge.names import ABSENT
-from trackalt_bridge.records import Floats
+from trackalt_bridge.records import UPDATE_COLUMNS, Floats
+from trackalt_bridge.values import ABSENT, encoded_track_id, radar_id
 
 Seconds = TypeVar("Seconds", float, Floats)
 
@@ -125,3 +126,11 @@ def _iso_date(text: str, date_format: str) -> str:
         spelling = f'as "{date_format}"' if date_format else "as 2026-03-01"
         raise ValueError(f"Write the date {spelling}, or give its date_format in a --columns file.")
     return readings.pop()
+
+
+# What the text in each column of an update means.
+CELL_READERS: dict[str, Callable[[str], Any]] = {
+    **{name: Clock().time_s if name.endswith("time") else number_of for name in UPDATE_COLUMNS},
+    "track_id": encoded_track_id,
+    "radar_id": radar_id,
+}

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from trackalt_bridge.ports.opening import Port
+from trackalt_bridge.ports.port import Port
 from trackalt_bridge.ports.udp import DATAGRAM_BYTES, NotSent
 
 MAX_QUEUED_ANSWERS = 10_000
@@ -21,9 +21,9 @@ class Outbox:
     def __init__(self, port: Port, terminator: bytes, may_drop: bool) -> None:
         self.dropped = 0
         self.queued = 0
-        self._port = port
+        self.port = port
         self._terminator = terminator
-        self._may_drop = may_drop
+        self.may_drop = may_drop
         self._chunks: deque[_Chunk] = deque()
         self._begun = False  # the first chunk is the rest of a record that is partly on the line
 
@@ -40,7 +40,7 @@ class Outbox:
 
     def make_room(self, records: int) -> None:
         """Drop now what sending that many more would drop."""
-        if self._may_drop and self.queued + records > MAX_QUEUED_ANSWERS:
+        if self.may_drop and self.queued + records > MAX_QUEUED_ANSWERS:
             self._drop_oldest(self.queued + records - MAX_QUEUED_ANSWERS)
 
     def start_afresh(self) -> None:
@@ -62,13 +62,13 @@ class Outbox:
 
     def _write(self, data: bytes, are_answers: bool) -> int:
         """How much of `data` is done with. A datagram holds whole records; one that is too long goes by itself."""
-        if not self._port.datagrams:
-            return self._port.write(data)
+        if not self.port.datagrams:
+            return self.port.write(data)
         at = 0
         while at < len(data):
             end = data.rfind(self._terminator, at, at + DATAGRAM_BYTES) + 1 or data.index(self._terminator, at) + 1
             try:
-                if not self._port.write(data[at:end]):
+                if not self.port.write(data[at:end]):
                     break
             except NotSent:
                 self.dropped += data.count(self._terminator, at, end) if are_answers else 0

@@ -1,7 +1,7 @@
 """Have Linux mark the bytes that arrive with a parity or framing error, and take the marks out of the stream again.
 
 Its other choices hide the damage: dropping the byte turns 1250 into 150, and a zero in its place is valid ASTERIX.
-With PARMRK, a bad byte X arrives as FF 00 X, a break as FF 00 00, and a good FF as FF FF.
+With PARMRK, a bad byte X arrives as FF 00 X, a break as FF 00 00, and a good FF FF.
 """
 
 import re

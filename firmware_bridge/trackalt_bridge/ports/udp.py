@@ -3,7 +3,6 @@
 import errno
 import ipaddress
 import logging
-import os
 import socket
 import struct
 import sys
@@ -94,8 +93,6 @@ class UdpPort:
     gone = False
 
     def __init__(self, name: str, listening: bool) -> None:
-        if os.name != "posix":
-            raise InputError("UDP ports need Linux. On this system, use `trackalt correct` on a capture.")
         address = parse_address(name)
         self.name = name
         self._where = str(address.host), address.port

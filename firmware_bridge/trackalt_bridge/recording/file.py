@@ -30,7 +30,7 @@ _JSONL_KEYS = {"time", "track_id", "lat_deg", "lon_deg"}
 _FRAMES_TRIED = 32
 
 
-class Kind(IntEnum):
+class EntryKind(IntEnum):
     """What an entry's bytes are."""
 
     STREAM = 0  # the next bytes of a stream
@@ -82,7 +82,7 @@ def file_header(format_name: str) -> bytes:
     return _HEADER.pack(MAGIC, VERSION, format_name.encode())
 
 
-def entry_bytes(kind: Kind, arrival_time: float, data: bytes) -> bytes:
+def entry_bytes(kind: EntryKind, arrival_time: float, data: bytes) -> bytes:
     entry = _ENTRY.pack(_MARK, kind, len(data), arrival_time) + data
     return entry + _CRC.pack(zlib.crc32(entry))
 
@@ -114,7 +114,7 @@ class RecordingReader:
                 return
             if entry := _entry_at(data, at):
                 if not in_step:
-                    yield Entry(Kind.DAMAGE, entry.arrival_time, b"")
+                    yield Entry(EntryKind.DAMAGE, entry.arrival_time, b"")
                 yield entry
                 at, in_step = at + _ENTRY.size + len(entry.data) + _CRC.size, True
             else:
@@ -128,7 +128,7 @@ def _entry_at(data: bytes, at: int) -> Entry | None:
         return None
     mark, kind, length, arrival_time = _ENTRY.unpack_from(data, at)
     end = at + _ENTRY.size + length
-    if mark != _MARK or kind > Kind.DAMAGE or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
+    if mark != _MARK or kind > EntryKind.DAMAGE or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
         return None
     # Testing the time first spares a long checksum at most of the marks that turn up by chance.
     if not 0 <= arrival_time < 2**40 or zlib.crc32(memoryview(data)[at:end]) != _CRC.unpack_from(data, end)[0]:

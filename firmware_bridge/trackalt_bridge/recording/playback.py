@@ -8,18 +8,19 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from trackalt_bridge.columns.column_map import Layout
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.days import CLOCK_TOLERANCE_S, Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.names import FIRST_NAME_NUMBER, read_radar_names
-from trackalt_bridge.recording.file import Entry, Kind, RecordingReader, sniff_wire_format
+from trackalt_bridge.ports.parity import BAD_BYTES
+from trackalt_bridge.recording.file import Entry, EntryKind, RecordingReader, sniff_wire_format
 from trackalt_bridge.records import Updates
+from trackalt_bridge.values import FIRST_NAME_NUMBER, read_radar_names
 from trackalt_bridge.wire.asterix.blocks import Scanner
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS
 from trackalt_bridge.wire.asterix.items import TRACKS
 from trackalt_bridge.wire.formats import FORMATS
-from trackalt_bridge.wire.protocol import Reset, UpdateDecoder, awaits_next, skipped_by
+from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 # An arrival before 2020 counts from start-up: the recorder did not know the date.
 EARLIEST_CLOCK_TIME = 1_577_836_800.0
@@ -29,8 +30,6 @@ _BATCH_BYTES = 2**18
 _MOST_SEARCHES = 20
 _BATCH_SPAN_S = CLOCK_TOLERANCE_S / 2
 _HEAD_BYTES = 2**14
-# Where a file is damaged, the two ends of the gap must not join into a record: this makes it overlong.
-_SPOILER = b"\x01" * 5000
 
 
 class _Batch(NamedTuple):
@@ -72,17 +71,17 @@ class RecordedUpdates:
     @property
     def skipped(self) -> Counter[str]:
         """Readable records that gave no update, by reason."""
-        return Counter(skipped_by(self._decoder)) + Counter({OTHER_TRACKERS: self._strays})
+        return (self._decoder.skipped if self._decoder else Counter()) + Counter({OTHER_TRACKERS: self._strays})
 
     @property
     def source(self) -> int | None:
         """The tracker that was taken, from ASTERIX."""
-        return getattr(self._decoder, "source", None)
+        return self._decoder.source if self._decoder else None
 
     @property
-    def layout(self) -> Layout | None:
+    def layout(self) -> LineLayout | None:
         """That of a vendor's CSV lines."""
-        return getattr(self._decoder, "layout", None)
+        return self._decoder.layout if self._decoder else None
 
     def __iter__(self) -> Iterator[Updates]:
         # The first few updates wait: the ASTERIX decoder may yet settle on another tracker than theirs.
@@ -105,8 +104,8 @@ class RecordedUpdates:
     def _batches(self) -> Iterator[_Batch]:
         for batch in _batches(self._entries):
             yield batch
-        if awaits_next(self._decoder):
-            yield _Batch(Kind.END, batch.arrival_time, [b""])
+        if self._decoder and self._decoder.awaits_next:
+            yield _Batch(EntryKind.END, batch.arrival_time, [b""])
 
     def _name_radars(self, updates: Updates, batch: _Batch) -> None:
         if self.format_name == "csv" and self._searches < _MOST_SEARCHES:
@@ -115,30 +114,32 @@ class RecordedUpdates:
 
     def _plain_entries(self) -> Iterator[Entry]:
         while data := self._file.read(_BATCH_BYTES):
-            yield Entry(Kind.STREAM, 0.0, data)
-        yield Entry(Kind.END, 0.0, b"")
+            yield Entry(EntryKind.STREAM, 0.0, data)
+        yield Entry(EntryKind.END, 0.0, b"")
 
     def _events(self, batch: _Batch) -> Iterator[Updates | Reset]:
-        if batch.kind == Kind.DAMAGE:
+        if batch.kind == EntryKind.DAMAGE:
             self._after_damage = True
             return
-        if batch.kind == Kind.RESUME and self._decoder:
-            if self._wire.delimited:
+        if batch.kind == EntryKind.RESUME and self._decoder:
+            if self._wire.terminator:
                 self._earlier_unreadable += self._decoder.unreadable
                 self._decoder = None
             else:  # it finds its step again by itself, and must keep its tracker and its day
                 yield from self._decoder.finish()
-        if batch.kind == Kind.RESUME and not batch.pieces[0]:
+        if batch.kind == EntryKind.RESUME and not batch.pieces[0]:
             return
         if not self._decoder:
-            self._decoder = self._wire.decoder(dataclasses.replace(self._feed, controls=batch.kind != Kind.DATAGRAM))
-        if self._after_damage and batch.kind in (Kind.STREAM, Kind.END):
-            yield from self._decoder.feed(_SPOILER) if self._wire.delimited else self._decoder.finish()
+            self._decoder = self._wire.decoder(
+                dataclasses.replace(self._feed, controls=batch.kind != EntryKind.DATAGRAM)
+            )
+        if self._after_damage and batch.kind in (EntryKind.STREAM, EntryKind.END):
+            yield from self._wire.decode(self._decoder, [BAD_BYTES], datagrams=False)
         self._after_damage = False
-        if batch.kind == Kind.END:
+        if batch.kind == EntryKind.END:
             yield from self._decoder.finish()
         else:
-            yield from self._wire.decode(self._decoder, batch.pieces, batch.kind == Kind.DATAGRAM)
+            yield from self._wire.decode(self._decoder, batch.pieces, batch.kind == EntryKind.DATAGRAM)
 
     def _dated(self, updates: Updates, arrival_time: float) -> Updates:
         """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival."""
@@ -167,7 +168,7 @@ def _batches(entries: Iterable[Entry]) -> Iterator[_Batch]:
     """Entries of one kind that came close together, so that the decoder is called seldom."""
     batch, size = None, 0
     for kind, arrival_time, data in entries:
-        joins = kind in (Kind.STREAM, Kind.DATAGRAM) and size < _BATCH_BYTES
+        joins = kind in (EntryKind.STREAM, EntryKind.DATAGRAM) and size < _BATCH_BYTES
         if not (batch and joins and kind == batch.kind and abs(arrival_time - batch.arrival_time) < _BATCH_SPAN_S):
             if batch:
                 yield batch

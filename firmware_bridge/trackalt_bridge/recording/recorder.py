@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import Port
 from trackalt_bridge.ports.parity import BAD_BYTES
+from trackalt_bridge.ports.port import Port
 from trackalt_bridge.recording.arrival_clock import ArrivalClock
-from trackalt_bridge.recording.file import Kind, entry_bytes, file_header
+from trackalt_bridge.recording.file import EntryKind, entry_bytes, file_header
 
 log = logging.getLogger("trackalt")
 
@@ -46,10 +46,11 @@ class Stop(Protocol):
 def _entries(pieces: list[bytes] | None, datagrams: bool, now: float) -> bytes:
     """What a port's `receive` has just given, as entries."""
     if pieces is None:
-        return entry_bytes(Kind.END, now, b"")
-    kind = Kind.DATAGRAM if datagrams else Kind.STREAM
+        return entry_bytes(EntryKind.END, now, b"")
+    kind = EntryKind.DATAGRAM if datagrams else EntryKind.STREAM
     return b"".join(
-        entry_bytes(Kind.DAMAGE, now, b"") if piece is BAD_BYTES else entry_bytes(kind, now, piece) for piece in pieces
+        entry_bytes(EntryKind.DAMAGE, now, b"") if piece is BAD_BYTES else entry_bytes(kind, now, piece)
+        for piece in pieces
     )
 
 
@@ -179,7 +180,7 @@ class FolderRecorder:
         starting = self._descriptor is None or len(reads[0].entries) > self._room_bytes
         for read in reads:
             resuming = read.after_gap or starting
-            resume = entry_bytes(Kind.RESUME, self._clock.now_s(), read.context) if resuming else b""
+            resume = entry_bytes(EntryKind.RESUME, self._clock.now_s(), read.context) if resuming else b""
             if starting:
                 self._start_file(len(self._header) + len(resume) + len(read.entries))
                 parts.append(self._header)

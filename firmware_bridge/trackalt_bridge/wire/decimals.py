@@ -1,4 +1,4 @@
-"""Read and write decimal numbers in compiled code, exactly as Python's `float` and `repr` do."""
+"""Read and write decimal numbers in compiled code, as Python's `float` and `repr` do."""
 
 import math
 from typing import Any, TypeAlias
@@ -12,24 +12,18 @@ from trackalt_bridge.jit import compiled
 
 Buffer: TypeAlias = NDArray[np.uint8]
 
-# The longest `repr` of a float, as in -2.2250738585072014e-308.
+# A sign, a point, and more digits than `write_shortest` writes.
 MAX_NUMBER_BYTES = 24
 
 ZERO, POINT, PLUS, MINUS = b"0.+-"
 LOWER_CASE_BIT = 0x20
-_A, _E, _N, _REPR_STYLE = b"aenr"
+_A, _E, _N = b"aen"
 # A float holds every integer up to 2**53, and every power of ten up to 1e22.
 _EXACT_INTEGERS = 2**53
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)])
 _INT64_DIGITS = 18
-
-_python_repr: Any = types.ExternalFunction(
-    "PyOS_double_to_string", types.CPointer(types.uint8)(types.float64, types.char, types.intc, types.intc, types.intp)
-)
-_python_free: Any = types.ExternalFunction("PyMem_Free", types.void(types.CPointer(types.uint8)))
-# Entry points let go of the GIL, and CPython's conversions need it: without it, 3.13 crashes.
-_take_gil: Any = types.ExternalFunction("PyGILState_Ensure", types.intc())
-_release_gil: Any = types.ExternalFunction("PyGILState_Release", types.void(types.intc))
+# Ten times a fraction of this many bits fits an int64.
+_FRACTION_BITS = 59
 
 
 @intrinsic
@@ -141,27 +135,17 @@ def _write_whole(out: Buffer, at: int, value: int) -> int:
 
 @compiled
 def write_shortest(out: Buffer, at: int, value: float) -> int:
-    """The fewest digits that read back as `value`."""
-    size = abs(value)
-    if not 1 <= size < _EXACT_INTEGERS:
-        gil = _take_gil()
-        text = _python_repr(value, _REPR_STYLE, 0, 0, 0)
-        length = 0
-        while text[length]:
-            length += 1
-            at = put(out, at, text[length - 1])
-        _python_free(text)
-        _release_gil(gil)
-        return at
+    """The fewest digits that read back as `value`. Sizes stop at 2**53, and tiny ones at about 18 decimals."""
+    size = min(abs(value), _EXACT_INTEGERS - 1)
     if value < 0:
         at = put(out, at, MINUS)
     whole = int(size)
     at = _write_whole(out, at, whole)
     # Steele and White's method, in units of half the gap between floats: write digits until those left out are
     # worth less than that margin.
-    bits = 54 - math.frexp(size)[1]
+    bits = min(54 - math.frexp(size)[1], _FRACTION_BITS)
     one = 1 << bits
-    rest, margin = int((size - whole) * one), 1
+    rest, margin = int(np.rint((size - whole) * one)), 1
     if rest:
         at = put(out, at, POINT)
     while rest:

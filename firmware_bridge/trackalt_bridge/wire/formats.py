@@ -1,61 +1,29 @@
-"""The wire formats, by the name that `--format` takes."""
-
-import dataclasses
+"""The table of wire formats."""
 
 from trackalt_bridge.wire import frames, jsonl
-from trackalt_bridge.wire.asterix import decoder as asterix_reader
-from trackalt_bridge.wire.asterix import encoder
-from trackalt_bridge.wire.csv import decoder as csv_reader
-from trackalt_bridge.wire.csv import encoder as csv_writer
-from trackalt_bridge.wire.csv import lines
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.asterix import encoder as cat062
+from trackalt_bridge.wire.asterix.decoder import AsterixDecoder
+from trackalt_bridge.wire.csv import encoder as csv
+from trackalt_bridge.wire.csv.decoder import CsvDecoder
+from trackalt_bridge.wire.csv.lines import decode_answer
+from trackalt_bridge.wire.protocol import AnswerFormat, UpdateFormat
 
-CSV = WireFormat(
-    name="csv",
-    terminator=b"\n",
-    decoder=csv_reader.Decoder,
-    encode_answers=csv_writer.encode_answers,
-    encode_status=lambda status: b"#" + status + b"\n",
-    # The first line end closes whatever was left unfinished on the line. The header sets a vendor's mapping aside.
-    reset=b"\n#reset\n" + csv_writer.UPDATE_HEADER,
-    encode_updates=csv_writer.encode_updates,
-    decode_answer=lines.decode_answer,
-    decode_status=lambda line: line[1:] if line.startswith(b"#") else None,
+CSV_ANSWERS = AnswerFormat(
+    b"\n",
+    csv.encode_answers,
+    lambda status: b"#" + status + b"\n",
+    decode_answer,
+    lambda line: line[1:] if line.startswith(b"#") else None,
+)
+JSONL_ANSWERS = AnswerFormat(b"\n", jsonl.encode_answers, jsonl.encode_status, jsonl.decode_answer, jsonl.decode_status)
+FRAME_ANSWERS = AnswerFormat(
+    b"\0", frames.encode_answers, frames.encode_status, frames.decode_answer, frames.decode_status
 )
 
-JSONL = WireFormat(
-    name="jsonl",
-    terminator=b"\n",
-    decoder=jsonl.Decoder,
-    encode_answers=jsonl.encode_answers,
-    encode_status=jsonl.encode_status,
-    reset=jsonl.RESET,
-    encode_updates=jsonl.encode_updates,
-    decode_answer=jsonl.decode_answer,
-    decode_status=jsonl.decode_status,
-)
-
-FRAMES = WireFormat(
-    name="frames",
-    terminator=b"\0",
-    decoder=frames.Decoder,
-    encode_answers=frames.encode_answers,
-    encode_status=frames.encode_status,
-    reset=frames.RESET,
-    encode_updates=frames.encode_updates,
-    decode_answer=frames.decode_answer,
-    decode_status=frames.decode_status,
-)
-
-# ASTERIX is answered in CSV lines.
-ASTERIX = dataclasses.replace(
-    CSV,
-    name="asterix",
-    decoder=asterix_reader.Decoder,
-    reset=b"",
-    encode_updates=encoder.encode_updates,
-    delimited=False,
-    dated=False,
-)
+# The first line end closes whatever was left unfinished on the line. The header sets a vendor's mapping aside.
+CSV = UpdateFormat("csv", b"\n", CsvDecoder, CSV_ANSWERS, csv.encode_updates, b"\n#reset\n" + csv.UPDATE_HEADER)
+JSONL = UpdateFormat("jsonl", b"\n", jsonl.JsonlDecoder, JSONL_ANSWERS, jsonl.encode_updates, jsonl.RESET)
+FRAMES = UpdateFormat("frames", b"\0", frames.FrameDecoder, FRAME_ANSWERS, frames.encode_updates, frames.RESET)
+ASTERIX = UpdateFormat("asterix", b"", AsterixDecoder, CSV_ANSWERS, cat062.encode_updates, b"", dated=False)
 
 FORMATS = {wire.name: wire for wire in (CSV, JSONL, FRAMES, ASTERIX)}

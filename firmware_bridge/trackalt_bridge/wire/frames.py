@@ -16,7 +16,7 @@ from trackalt_bridge.records import ANSWER, TRACK_ID_BYTES, UPDATE, Answers, Rec
 from trackalt_bridge.validity import settle
 from trackalt_bridge.wire.cobs import body_of, frame_of, seal, unseal
 from trackalt_bridge.wire.decimals import Buffer, put
-from trackalt_bridge.wire.protocol import Reset
+from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 VERSION = 1
 # The kind byte holds the version in its upper half.
@@ -43,22 +43,19 @@ _SPACE = ord(" ")
 _DONE, _FULL, _AT_RESET = range(3)
 
 
-class Decoder:
-    """Holds at most one unfinished frame. A frame that cannot be read is counted in `unreadable` and skipped."""
+class FrameDecoder(UpdateDecoder):
+    """A frame that cannot be read is counted in `unreadable` and skipped."""
 
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
-        self.unreadable = 0
         self._unfinished = b""
         self._body = np.zeros(MAX_FRAME_BYTES, np.uint8)
         self._block, self._row = np.zeros(_BLOCK_ROWS, UPDATE), 0
 
     @property
     def context(self) -> bytes:
-        """What a new decoder must be fed to carry on from here."""
         return self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
-        """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
         data, at, outcome = self._unfinished + data, 0, _FULL
         while outcome != _DONE:
             first = self._row
@@ -74,7 +71,6 @@ class Decoder:
         self._unfinished = data[at : at + MAX_FRAME_BYTES + 1]
 
     def finish(self) -> Iterator[Updates | Reset]:
-        """At the end of input: a last frame needs no closing zero."""
         return self.feed(b"\0")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from trackalt_bridge.columns.spellings import CELL_READERS
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import (
     ANSWER,
@@ -23,8 +24,7 @@ from trackalt_bridge.records import (
     track_ids,
 )
 from trackalt_bridge.validity import keep_readable
-from trackalt_bridge.values import CELL_READERS
-from trackalt_bridge.wire.protocol import Reset
+from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 MAX_LINE_BYTES = 4096
 RESET = b'\n{"type":"reset"}\n'  # the first line end closes whatever was left unfinished on the line
@@ -79,20 +79,17 @@ _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
 _BAD_LINE = (ValueError, OverflowError, RecursionError, struct.error, msgspec.DecodeError)
 
 
-class Decoder:
-    """Holds at most one unfinished line. A line that cannot be read is counted in `unreadable` and skipped."""
+class JsonlDecoder(UpdateDecoder):
+    """A line that cannot be read is counted in `unreadable` and skipped."""
 
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
-        self.unreadable = 0
         self._unfinished = b""
 
     @property
     def context(self) -> bytes:
-        """What a new decoder must be fed to carry on from here."""
         return self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
-        """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
         *lines, rest = (self._unfinished + data).replace(b"\r", b"\n").split(b"\n")
         # One byte too many is enough to refuse an overlong line when its end comes.
         self._unfinished = rest[: MAX_LINE_BYTES + 1]
@@ -111,7 +108,6 @@ class Decoder:
         yield from self._readable(rows)
 
     def finish(self) -> Iterator[Updates | Reset]:
-        """At the end of input: a last line needs no line end."""
         return self.feed(b"\n")
 
     def _readable(self, rows: bytearray) -> Iterator[Updates]:

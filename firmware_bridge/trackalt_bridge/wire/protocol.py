@@ -1,9 +1,11 @@
 """What every wire format offers, so that the service and the harness depend on none of them."""
 
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.ports.parity import BAD_BYTES
 from trackalt_bridge.records import UPDATE, Answers, Updates, joined
@@ -13,64 +15,81 @@ class Reset:
     """The sender asks the device to forget everything."""
 
 
-class UpdateDecoder(Protocol):
-    """Turns bytes, however they are split, into updates and resets."""
+class UpdateDecoder(ABC):
+    """Turns bytes, however they are split, into updates and resets. It holds at most one unfinished record."""
+
+    unreadable = 0  # records that could not be read
+    source: int | None = None  # the tracker that is served, where records name one
+
+    @abstractmethod
+    def feed(self, data: bytes) -> Iterator[Updates | Reset]:
+        """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
+
+    @abstractmethod
+    def finish(self) -> Iterator[Updates | Reset]:
+        """At the end of input or of a datagram: the last record needs no terminator, and the next byte starts one."""
 
     @property
-    def unreadable(self) -> int: ...
+    def skipped(self) -> Counter[str]:
+        """Readable records that gave no update, by reason."""
+        return Counter()
 
-    def feed(self, data: bytes) -> Iterator[Updates | Reset]: ...
+    @property
+    def context(self) -> bytes:
+        """What a new decoder must be fed to carry on from here. One that finds its step by itself needs nothing."""
+        return b""
 
-    def finish(self) -> Iterator[Updates | Reset]: ...
+    @property
+    def layout(self) -> LineLayout | None:
+        """That of a vendor's lines, if it is those that are coming."""
+        return None
 
-
-def skipped_by(decoder: UpdateDecoder | None) -> dict[str, int]:
-    """Readable records that gave no update, by reason. Only some formats have any."""
-    return dict(getattr(decoder, "skipped", {}))
-
-
-def awaits_next(decoder: UpdateDecoder | None) -> bool:
-    """Whether a whole record is held until the next one vouches for it. If the line falls silent, call `finish`."""
-    return getattr(decoder, "awaits_next", False)
-
-
-def context_of(decoder: UpdateDecoder) -> bytes:
-    """What a new decoder must be fed to carry on from here. One that finds its step by itself needs nothing."""
-    return getattr(decoder, "context", b"")
+    @property
+    def awaits_next(self) -> bool:
+        """Whether a whole record is held until the next one vouches for it. If the line falls silent, `finish`."""
+        return False
 
 
 @dataclass(frozen=True)
-class WireFormat:
-    """Both directions of one format. Each record that a device writes ends in `terminator`, and holds no other."""
+class AnswerFormat:
+    """What a device writes. Each record ends in `terminator`, and holds no other. A status is a JSON object."""
+
+    terminator: bytes
+    encode: Callable[[Answers], bytes]
+    encode_status: Callable[[bytes], bytes]
+    # For the host. Each takes one record without its terminator, and gives None if it is something else.
+    decode: Callable[[bytes], Answers | None]
+    decode_status: Callable[[bytes], bytes | None]
+
+
+@dataclass(frozen=True)
+class UpdateFormat:
+    """What a device reads, by the name that `--format` takes."""
 
     name: str
-    terminator: bytes
-    # The device's side. A status is a JSON object.
+    terminator: bytes  # empty if records carry their length instead
     decoder: Callable[[Feed], UpdateDecoder]
-    encode_answers: Callable[[Answers], bytes]
-    encode_status: Callable[[bytes], bytes]
-    # The host's side. The decoders take one record without its terminator, and give None if it is something else.
+    answers: AnswerFormat  # how it is answered
+    # For the host.
+    encode: Callable[[Updates], bytes]
     reset: bytes  # empty if the format has none
-    encode_updates: Callable[[Updates], bytes]
-    decode_answer: Callable[[bytes], Answers | None]
-    decode_status: Callable[[bytes], bytes | None]
-    # Whether updates end in the terminator too, and whether their times have a date.
-    delimited: bool = True
     dated: bool = True
 
     def decode(self, decoder: UpdateDecoder, pieces: list[bytes], datagrams: bool) -> Iterator[Updates | Reset]:
-        """What a port gave. A datagram ends its records and cannot reset, and all of them give one array."""
-        if not (datagrams or self.delimited) and BAD_BYTES in pieces:
-            for piece in pieces:  # any filler could pass for a value, so the block is cut short instead
-                yield from decoder.finish() if piece is BAD_BYTES else decoder.feed(piece)
-            return
-        if not datagrams:
-            yield from decoder.feed(b"".join(pieces))
-            return
-        if self.delimited:  # a terminator ends a record as `finish` does, at a fraction of the cost
-            events = decoder.feed(self.terminator.join(pieces) + self.terminator)
+        """What a port gave."""
+        if datagrams:
+            return self._decode_datagrams(decoder, pieces)
+        if self.terminator or BAD_BYTES not in pieces:
+            return decoder.feed(b"".join(pieces))
+        # Any filler could pass for a value, so the block is cut short instead.
+        return (event for each in pieces for event in (decoder.finish() if each is BAD_BYTES else decoder.feed(each)))
+
+    def _decode_datagrams(self, decoder: UpdateDecoder, datagrams: list[bytes]) -> Iterator[Updates | Reset]:
+        """A datagram ends its records and cannot reset, and all of them give one array."""
+        if self.terminator:  # it ends a record as `finish` does, at a fraction of the cost
+            events = decoder.feed(self.terminator.join(datagrams) + self.terminator)
         else:
-            events = (event for data in pieces for event in _ended(decoder, data))
+            events = (event for data in datagrams for event in _ended(decoder, data))
         chunks: list[Updates] = []
         for event in events:
             if not isinstance(event, Reset):

@@ -16,7 +16,7 @@ import numpy as np
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import Floats, Status, Updates, track_ids
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 
 # Stands for the pty's name in a command.
 PORT = "{port}"
@@ -32,7 +32,7 @@ _BLOCK_UPDATES = 1000
 _SAMPLES = 500
 
 
-def run_command(model: Path, wire: WireFormat) -> list[str]:
+def run_command(model: Path, wire: UpdateFormat) -> list[str]:
     return [sys.executable, "-m", "trackalt", "run", str(model), "--in", PORT, "--out", PORT, "--format", wire.name]
 
 
@@ -63,7 +63,7 @@ def peak_memory_mb(pid: int) -> float:
 class Driver:
     """Starts a command on a pty and waits for its first status. Closing it stops the command."""
 
-    def __init__(self, command: Sequence[str], wire: WireFormat) -> None:
+    def __init__(self, command: Sequence[str], wire: UpdateFormat) -> None:
         self.ok_share = 0.0  # of a sample of the latest answers
         self._wire, self._unfinished = wire, b""
         self._received: list[bytes] = []
@@ -90,7 +90,7 @@ class Driver:
     def cost_us(self, updates: Updates) -> float:
         """Time per update when they come as fast as they are taken, with no more unanswered than may be queued."""
         starts = range(0, len(updates), _BLOCK_UPDATES)
-        blocks = [self._wire.encode_updates(updates[at : at + _BLOCK_UPDATES]) for at in starts]
+        blocks = [self._wire.encode(updates[at : at + _BLOCK_UPDATES]) for at in starts]
         data, ends = memoryview(b"".join(blocks)), np.cumsum([len(block) for block in blocks]).tolist()
         blocks_ahead = MAX_QUEUED_ANSWERS // _BLOCK_UPDATES - 2
         written = answered = 0
@@ -110,7 +110,7 @@ class Driver:
 
     def latencies_us(self, updates: Updates) -> Floats:
         """For each update, sent alone: from the one write that holds it to the read that brings its answer."""
-        records = [self._wire.encode_updates(updates[row : row + 1]) for row in range(len(updates))]
+        records = [self._wire.encode(updates[row : row + 1]) for row in range(len(updates))]
         latencies_s = []
         self._received = []
         with pinned(self._core):
@@ -159,12 +159,12 @@ class Driver:
     def _receive(self) -> int:
         """Read what waits, and count the answers that it completes."""
         data = self._unfinished + os.read(self._pty, 2**16)
-        end = data.rfind(self._wire.terminator) + 1
+        end = data.rfind(self._wire.answers.terminator) + 1
         whole, self._unfinished = data[:end], data[end:]
         if whole:
             self._received.append(whole)
         statuses = whole.count(STATUS_START)
-        answers = whole.count(self._wire.terminator) - statuses
+        answers = whole.count(self._wire.answers.terminator) - statuses
         # A service that has lost an answer still reports its status, so waiting for the answer would never time out.
         if statuses and re.search(rb'"(unreadable|dropped)":[1-9]', whole):
             raise InputError(f"The measured process lost updates. Its status: {whole[whole.index(STATUS_START) :]!r}")
@@ -172,13 +172,13 @@ class Driver:
 
     def _check(self, updates: Updates) -> None:
         """There must be as many answers as updates, and each of a sample must be for its own update's track."""
-        records = b"".join(self._received).split(self._wire.terminator)[:-1]
+        records = b"".join(self._received).split(self._wire.answers.terminator)[:-1]
         records = [record for record in records if STATUS_START not in record]
         if len(records) != len(updates):
             raise InputError(f"{len(updates):,} updates got {len(records):,} answers, so the timing is void.")
         oks = []
         for row in np.linspace(0, len(updates) - 1, _SAMPLES).astype(int):
-            answer = self._wire.decode_answer(records[row])
+            answer = self._wire.answers.decode(records[row])
             if answer is None or track_ids(answer)[0] != track_ids(updates)[row]:
                 raise InputError(f"Update {row + 1:,} got the answer {records[row]!r}, so the timing is void.")
             oks.append(answer["status"][0] == Status.OK)

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.ports.opening import STANDARD_STREAM, LineSettings, require_compatible
+from trackalt_bridge.ports.opening import require_compatible
+from trackalt_bridge.ports.serial import LineSettings
+from trackalt_bridge.ports.standard import STANDARD_STREAM
 from trackalt_bridge.ports.udp import is_udp, parse_address
 from trackalt_edge.model.file import load_model
 from trackalt_hardware import bundle, payload

@@ -13,7 +13,7 @@ from trackalt_analysis.scores import Scores, score
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import ANSWER, UPDATE, Updates, joined
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 
 
 class Scorer:
@@ -25,12 +25,12 @@ class Scorer:
         doubt = datum_warning(datum, self._truth.datum)
         self.warnings = [doubt] if doubt else []
 
-    def scores(self, sent: list[Updates], records: dict[int, bytes], wire: WireFormat) -> Scores | None:
+    def scores(self, sent: list[Updates], records: dict[int, bytes], wire: UpdateFormat) -> Scores | None:
         """`records` are the device's answers, by their updates' places in `sent`. Lost ones are left out."""
         if not records:
             return None
         updates = joined(sent, UPDATE)[list(records)]
-        decoded = (wire.decode_answer(record) for record in records.values())
+        decoded = (wire.answers.decode(record) for record in records.values())
         answers = np.frombuffer(b"".join(answer.tobytes() for answer in decoded if answer is not None), ANSWER)
         order = np.argsort(updates["time"], kind="stable")
         try:

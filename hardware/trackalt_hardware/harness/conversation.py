@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import msgspec
 
 from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
+from trackalt_edge.status import StatusRecord
 from trackalt_hardware.harness.ledger import Ledger
 from trackalt_hardware.harness.link import DeviceFailed, Link
 from trackalt_hardware.harness.script import Step
@@ -30,22 +31,12 @@ class WrongModel(DeviceFailed):
     """The device answers with another model than ours."""
 
 
-class DeviceStatus(msgspec.Struct):
-    """What we use of a status record."""
-
-    model_id: str
-    tracks: int
-    updates: int = 0
-    unreadable: int = 0
-    dropped: int = 0
-
-
-class Replay:
+class Conversation:
     """Each stage raises `DeviceFailed` if there is no point in going on."""
 
-    def __init__(self, link: Link, wire: WireFormat, model_id: str, ledger: Ledger) -> None:
-        self.first_status: DeviceStatus | None = None
-        self.last_status: DeviceStatus | None = None
+    def __init__(self, link: Link, wire: UpdateFormat, model_id: str, ledger: Ledger) -> None:
+        self.first_status: StatusRecord | None = None
+        self.last_status: StatusRecord | None = None
         # From the first update to the last answer.
         self.duration_s = 0.0
         self.sent_bytes = self.received_bytes = 0
@@ -148,9 +139,9 @@ class Replay:
         if (awaited and record == awaited[0].step.expected) or not self._status_in(record):
             self._ledger.take(record, now)
 
-    def _status_in(self, record: bytes) -> DeviceStatus | None:
+    def _status_in(self, record: bytes) -> StatusRecord | None:
         try:
-            status = msgspec.json.decode(self._wire.decode_status(record) or b"", type=DeviceStatus)
+            status = msgspec.json.decode(self._wire.answers.decode_status(record) or b"", type=StatusRecord)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
         self.last_status = status

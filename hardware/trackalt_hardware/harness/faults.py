@@ -3,7 +3,7 @@
 import itertools
 from random import Random
 
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 from trackalt_hardware.harness.line_faults import Fault, damaged, faults_for
 from trackalt_hardware.harness.script import Step
 
@@ -14,7 +14,7 @@ _STEPS_PER_FAULT = 5
 class Saboteur:
     """The faults are the same in every run, so that a failure can be repeated."""
 
-    def __init__(self, wire: WireFormat) -> None:
+    def __init__(self, wire: UpdateFormat) -> None:
         self._wire, self._chance = wire, Random(0)
         self._faults = itertools.chain([Fault.OVERLONG], itertools.cycle(faults_for(wire)))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackalt_bridge.records import ANSWER_NUMBERS, Answers, Status, track_ids
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 from trackalt_edge.engine import differing
 from trackalt_hardware.harness.script import Step
 
@@ -23,7 +23,7 @@ class Awaited(NamedTuple):
 class Ledger:
     """`tolerance` is as for `differing`: zero asks for identical numbers."""
 
-    def __init__(self, wire: WireFormat, tolerance: float, keep: bool) -> None:
+    def __init__(self, wire: UpdateFormat, tolerance: float, keep: bool) -> None:
         self.tolerance = tolerance
         self.awaited: deque[Awaited] = deque()
         self.awaited_bytes = 0
@@ -51,7 +51,7 @@ class Ledger:
         if self.awaited and record == self.awaited[0].step.expected:
             self.identical += 1
             self._settle(0, record, now)
-        elif (answer := self._wire.decode_answer(record)) is None:
+        elif (answer := self._wire.answers.decode(record)) is None:
             self.garbled += 1
         elif (found := self._find(answer)) is None:
             self.unasked += 1
@@ -63,14 +63,14 @@ class Ledger:
     def first_lost(self) -> str:
         """Which update was the first to get no answer, if any."""
         step = self._first_passed_over or (self.awaited[0].step if self.awaited else None)
-        expected = self._wire.decode_answer(step.expected) if step else None
+        expected = self._wire.answers.decode(step.expected) if step else None
         return "" if expected is None else _subject(expected)
 
     def _find(self, answer: Answers) -> tuple[int, Answers, bool] | None:
         """By time and track, so that a lost answer leaves the rest in step. Of twins, one that agrees is taken."""
         time, subject, first = float(answer["time"][0]), _subject(answer), None
         for place, (step, _) in enumerate(self.awaited):
-            expected = self._wire.decode_answer(step.expected) if abs(step.time - time) < _NEAR_S else None
+            expected = self._wire.answers.decode(step.expected) if abs(step.time - time) < _NEAR_S else None
             if expected is not None and _subject(expected) == subject:
                 if answer["checked"] == expected["checked"] and not differing(answer, expected, self.tolerance)[0]:
                     return place, expected, True

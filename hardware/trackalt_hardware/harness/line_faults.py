@@ -5,7 +5,7 @@ from random import Random
 
 from trackalt_bridge.wire.checksum import SUFFIX_BYTES
 from trackalt_bridge.wire.formats import CSV, JSONL
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 
 # More than any format allows for a record, yet only 5 s at 9,600 baud.
 OVERLONG_BYTES = 5000
@@ -27,14 +27,14 @@ class Fault(Enum):
     OVERLONG = auto()
 
 
-def faults_for(wire: WireFormat) -> list[Fault]:
+def faults_for(wire: UpdateFormat) -> list[Fault]:
     """Those that a reader of the format can always detect, and that are short enough to send often."""
     need_checksum = (Fault.FLIPPED_BIT, Fault.LOST_BYTES, Fault.DAMAGED_MARK, Fault.LOST_MARK)
     left_out = (Fault.OVERLONG, *(need_checksum if wire.name == JSONL.name else ()))
     return [fault for fault in Fault if fault not in left_out]
 
 
-def damaged(record: bytes, fault: Fault, wire: WireFormat, chance: Random) -> bytes:
+def damaged(record: bytes, fault: Fault, wire: UpdateFormat, chance: Random) -> bytes:
     """What is left of a checked record. It ends in the terminator, so the record that follows is whole."""
     body, is_csv = record[:-1], wire.name == CSV.name
     mark = len(body) - SUFFIX_BYTES if is_csv else 0

@@ -13,15 +13,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import (
-    STANDARD_STREAM,
-    LineSettings,
-    Port,
-    PortLost,
-    SerialPort,
-    open_ports,
-    require_ports,
-)
+from trackalt_bridge.ports.opening import open_ports, require_ports
+from trackalt_bridge.ports.port import Port
+from trackalt_bridge.ports.serial import LineSettings, PortLost, SerialPort
+from trackalt_bridge.ports.standard import STANDARD_STREAM
 from trackalt_bridge.ports.udp import NotSent, is_udp
 
 _READ_BYTES = 2**16

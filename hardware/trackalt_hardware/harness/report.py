@@ -7,7 +7,7 @@ import msgspec
 from trackalt_analysis.scores import Scores
 
 
-class Check(msgspec.Struct):
+class Requirement(msgspec.Struct):
     """One thing that a device must get right. `failure` is empty if it did, or if the test never got that far."""
 
     name: str
@@ -43,7 +43,7 @@ class HarnessReport(msgspec.Struct):
     line_share_updates: float | None
     line_share_answers: float | None
     accuracy: Scores | None
-    checks: list[Check]
+    checks: list[Requirement]
     failures: list[str]
     warnings: list[str]
 

@@ -8,7 +8,7 @@ import numpy as np
 from trackalt_bridge.days import Calendar, on_nearest_day
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, UPDATE, Updates
-from trackalt_bridge.wire.protocol import Reset, WireFormat, awaits_next
+from trackalt_bridge.wire.protocol import Reset, UpdateFormat
 from trackalt_edge.engine import Engine
 
 _BATCH_UPDATES = 4096
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 class Script:
     """Formats round, so the expected answers come from the bytes that are sent, and not from the recording."""
 
-    def __init__(self, engine: Engine, wire: WireFormat, feed: Feed, datagrams: bool, keep: bool) -> None:
+    def __init__(self, engine: Engine, wire: UpdateFormat, feed: Feed, datagrams: bool, keep: bool) -> None:
         # With `keep`: the updates as the device reads them, in the steps' order.
         self.kept: list[Updates] = []
         self._engine, self._wire, self._datagrams, self._keep = engine, wire, datagrams, keep
@@ -51,17 +51,17 @@ class Script:
         rows = bytearray()
         for record, time in zip(_records(updates, wire), updates["time"].tolist(), strict=True):
             events = [*wire.decode(self._decoder, [record], self._datagrams)]
-            events += self._decoder.finish() if awaits_next(self._decoder) else []
+            events += self._decoder.finish() if self._decoder.awaits_next else []
             read = [event for event in events if not isinstance(event, Reset)]
             # An update that the format cannot carry is left out. ASTERIX's decoder may wait for the next block.
-            self._unanswered += record if read or not wire.delimited else b""
+            self._unanswered += record if read or not wire.terminator else b""
             for event in read:
                 sent += [self._unanswered] + [b""] * (len(event) - 1)
                 recorded_times += [time] * len(event)
                 rows += event.tobytes()
                 self._unanswered = b""
         carried = self._calendar.date(np.frombuffer(rows, UPDATE))
-        expected = wire.encode_answers(self._engine.answer(carried)).split(wire.terminator)[:-1]
+        expected = wire.answers.encode(self._engine.answer(carried)).split(wire.answers.terminator)[:-1]
         steps = [
             Step(number, update, answer, time, self._due(time))
             for number, (update, answer, time) in enumerate(
@@ -85,7 +85,7 @@ class Script:
         return self._due_s
 
 
-def _records(updates: Updates, wire: WireFormat) -> list[bytes]:
-    if wire.delimited:
-        return [record + wire.terminator for record in wire.encode_updates(updates).split(wire.terminator)[:-1]]
-    return [wire.encode_updates(updates[row : row + 1]) for row in range(len(updates))]
+def _records(updates: Updates, wire: UpdateFormat) -> list[bytes]:
+    if wire.terminator:
+        return [record + wire.terminator for record in wire.encode(updates).split(wire.terminator)[:-1]]
+    return [wire.encode(updates[row : row + 1]) for row in range(len(updates))]

@@ -11,15 +11,15 @@ from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.ports.opening import LineSettings
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.ports.udp import is_udp
 from trackalt_bridge.wire.asterix import encoder
 from trackalt_bridge.wire.formats import ASTERIX, CSV, FORMATS
-from trackalt_bridge.wire.protocol import WireFormat
+from trackalt_bridge.wire.protocol import UpdateFormat
 from trackalt_edge.engine import RUNTIME_TOLERANCE, Engine
 from trackalt_edge.model.file import load_model
 from trackalt_hardware.harness.accuracy import Scorer
-from trackalt_hardware.harness.conversation import Replay
+from trackalt_hardware.harness.conversation import Conversation
 from trackalt_hardware.harness.faults import Saboteur
 from trackalt_hardware.harness.ledger import Ledger
 from trackalt_hardware.harness.link import DeviceFailed, device_on_port, device_on_pty
@@ -76,12 +76,12 @@ def run_harness(
         raise InputError(f"{tracks_path} holds no update that {wire.name} can carry. `trackalt inspect` says more.")
     ledger = Ledger(wire, RUNTIME_TOLERANCE if port and not exact else 0.0, keep=bool(truth))
     device = (
-        device_on_port(port, answers, settings, wire.terminator)
+        device_on_port(port, answers, settings, wire.answers.terminator)
         if port
-        else device_on_pty(model_path, run_options, wire.terminator)
+        else device_on_pty(model_path, run_options, wire.answers.terminator)
     )
     with replacing(transcript) if transcript else nullcontext() as notes, device as link, link.transcribed(notes):
-        replay = Replay(link, wire, model.manifest.model_id, ledger)
+        replay = Conversation(link, wire, model.manifest.model_id, ledger)
         steps = itertools.chain([first], batches)
         greet_within_s = timeout_s if port else _START_TIMEOUT_S
         try:
@@ -107,19 +107,19 @@ def run_harness(
     )
 
 
-def _line(format_name: str, feed: Feed, datagrams: bool) -> tuple[WireFormat, Feed, list[str]]:
+def _line(format_name: str, feed: Feed, datagrams: bool) -> tuple[UpdateFormat, Feed, list[str]]:
     """The format as we speak it, how the device reads it, and the options that make a `run` do so."""
     wire, line_feed, options = FORMATS[format_name], PLAIN_FEED, ["--format", format_name]
     if wire is ASTERIX:  # the device serves one tracker, and may have been told the date
         line_feed = Feed(1 if feed.source is None else feed.source, feed.date)
         options += ["--source", str(line_feed.source), *(["--date", str(feed.date)] if feed.date else [])]
         encode = functools.partial(encoder.encode_updates, source=line_feed.source or 0)
-        wire = dataclasses.replace(wire, encode_updates=encode)
+        wire = dataclasses.replace(wire, encode=encode)
     return dataclasses.replace(wire, reset=b"") if datagrams else wire, line_feed, options
 
 
 def _converse(
-    replay: Replay, batches: Iterator[list[Step]], pace: float | None, greet_within_s: float, timeout_s: float
+    replay: Conversation, batches: Iterator[list[Step]], pace: float | None, greet_within_s: float, timeout_s: float
 ) -> DeviceFailed | None:
     try:
         replay.greet(greet_within_s)

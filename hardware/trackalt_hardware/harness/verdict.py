@@ -3,11 +3,11 @@
 import numpy as np
 
 from trackalt_analysis.scores import Scores
-from trackalt_bridge.ports.opening import LineSettings
-from trackalt_hardware.harness.conversation import Replay, WrongModel
+from trackalt_bridge.ports.serial import LineSettings
+from trackalt_hardware.harness.conversation import Conversation, WrongModel
 from trackalt_hardware.harness.ledger import Ledger
 from trackalt_hardware.harness.link import DeviceFailed
-from trackalt_hardware.harness.report import Check, HarnessReport, printable
+from trackalt_hardware.harness.report import HarnessReport, Requirement, printable
 
 # Beyond what a UART's clock error and our own timing explain.
 _IMPOSSIBLE_SHARE = 1.05
@@ -20,7 +20,7 @@ def bytes_per_s(settings: LineSettings, baud: int) -> float:
 
 
 def verdict(
-    replay: Replay,
+    replay: Conversation,
     ledger: Ledger,
     stopped: DeviceFailed | None,
     *,
@@ -82,7 +82,7 @@ def verdict(
     )
 
 
-def _checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, with_faults: bool) -> list[Check]:
+def _checks(replay: Conversation, ledger: Ledger, stopped: DeviceFailed | None, with_faults: bool) -> list[Requirement]:
     causes = _causes(replay, with_faults)
     lost, began, wrong_model = ledger.sent - ledger.answered, ledger.sent > 0, isinstance(stopped, WrongModel)
     findings = [
@@ -98,10 +98,10 @@ def _checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, with_f
             f"Answers unlike the host's: {ledger.mismatched:,}. The first: {ledger.first_mismatch}.",
         ),
     ]
-    return [Check(name, ran, printable(sentence) if found else "") for name, ran, found, sentence in findings]
+    return [Requirement(name, ran, printable(sentence) if found else "") for name, ran, found, sentence in findings]
 
 
-def _fault_checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, sent: int) -> list[Check]:
+def _fault_checks(replay: Conversation, ledger: Ledger, stopped: DeviceFailed | None, sent: int) -> list[Requirement]:
     """A device that stays out of step fails `loss`, since a whole update follows each fault."""
     counted, finished = _unreadable(replay) or 0, not stopped
     answered = f"Damaged records seem to get answers: {ledger.unasked:,} answers were to no whole update."
@@ -109,17 +109,17 @@ def _fault_checks(replay: Replay, ledger: Ledger, stopped: DeviceFailed | None, 
     if not sent:
         uncounted = "The recording is too short to hold a fault. Give one with at least 50 updates."
     return [
-        Check("faults_refused", sent > 0, answered if sent and ledger.unasked else ""),
-        Check("faults_counted", finished, uncounted if finished and not 0 < sent <= counted else ""),
+        Requirement("faults_refused", sent > 0, answered if sent and ledger.unasked else ""),
+        Requirement("faults_counted", finished, uncounted if finished and not 0 < sent <= counted else ""),
     ]
 
 
-def _unreadable(replay: Replay) -> int | None:
+def _unreadable(replay: Conversation) -> int | None:
     first, last = replay.first_status, replay.last_status
     return last.unreadable - first.unreadable if first and last else None
 
 
-def _causes(replay: Replay, with_faults: bool) -> str:
+def _causes(replay: Conversation, with_faults: bool) -> str:
     """What the device's own counts say about a loss."""
     first, last, causes = replay.first_status, replay.last_status, ""
     if with_faults:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.names import radar_name
+from trackalt_bridge.values import radar_name
 from trackalt_edge.model.manifest import RadarBias
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.examples import Examples

@@ -24,7 +24,7 @@ LAGS = 40
 
 
 @dataclass
-class Plots:
+class LabelledPlots:
     """Each plot once, track by track, with the true altitude at its own time."""
 
     rows: Ints
@@ -40,7 +40,7 @@ def radar_indices(model: SiteModel, radar_id: Floats) -> Ints:
     return np.where(equal.any(axis=1), equal.argmax(axis=1), -1)
 
 
-def plots_of(model: SiteModel, examples: Examples) -> Plots:
+def plots_of(model: SiteModel, examples: Examples) -> LabelledPlots:
     rows = examples.labelled_by_track
     time, plot_alt_m, track = examples.updates["time"][rows], examples.updates["plot_alt_m"][rows], examples.track[rows]
     age_s = np.nan_to_num(time - examples.updates["plot_time"][rows])
@@ -50,7 +50,7 @@ def plots_of(model: SiteModel, examples: Examples) -> Plots:
     true_alt_m = np.interp(axis - age_s, axis, examples.true_alt_m[rows])
     repeat = np.r_[False, (np.diff(plot_alt_m) == 0) & (np.diff(radar) == 0) & (np.diff(track) == 0)]
     new = np.isfinite(plot_alt_m) & ~repeat & (age_s >= -SAME_PLOT_S) & (age_s <= NEW_TRACK_AFTER_S)
-    return Plots(rows[new], radar[new], age_s[new], true_alt_m[new])
+    return LabelledPlots(rows[new], radar[new], age_s[new], true_alt_m[new])
 
 
 def _thinned(rows: Ints, most: int) -> Ints:

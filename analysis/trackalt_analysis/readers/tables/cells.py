@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.columns.spellings import Clock, number_of
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import ABSENT
 from trackalt_bridge.records import Floats
+from trackalt_bridge.values import ABSENT
 
 Value = TypeVar("Value")
 

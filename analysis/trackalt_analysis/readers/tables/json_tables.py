@@ -44,7 +44,7 @@ _LONGEST_WORD = 10
 _BETWEEN = re.compile(r"[\s,\[\]\0]*")
 _NEXT_LINE = re.compile(r"\n(?=[ \t]*\{)")
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def is_json(head: str) -> bool:
@@ -89,21 +89,21 @@ class JsonTable:
             first += len(records)
         tally.skipped += self._faults.skipped
 
-    def _inner_batches(self, batches: Iterable[list[Record]], keys: tuple[str, ...]) -> Iterator[list[Record]]:
+    def _inner_batches(self, batches: Iterable[list[JsonObject]], keys: tuple[str, ...]) -> Iterator[list[JsonObject]]:
         for records in batches:
             inner = self._spread(records, keys)
             while batch := list(islice(inner, BATCH_ROWS)):
                 yield batch
 
-    def _name_columns(self, head: list[Record]) -> None:
+    def _name_columns(self, head: list[JsonObject]) -> None:
         self.titles = [title for title, _ in islice(_columns(head, None), MAX_COLUMNS)]
         self.names = [plain_name(title) for title in self.titles]
 
-    def _spread(self, records: Iterable[Record], keys: tuple[str, ...]) -> Iterator[Record]:
+    def _spread(self, records: Iterable[JsonObject], keys: tuple[str, ...]) -> Iterator[JsonObject]:
         """The objects in the list under `keys`, each with the values around that list."""
         for record in records:
             inner: Any = record
-            around: Record = {}
+            around: JsonObject = {}
             for key in keys:
                 if isinstance(inner, dict):
                     around, inner = around | {name: each for name, each in inner.items() if name != key}, inner.get(key)
@@ -125,7 +125,7 @@ class _Scanner:
         self._in_array: bool | None = None
         self._count = self._faults_in_a_row = 0
 
-    def blocks(self) -> Iterator[list[Record]]:
+    def blocks(self) -> Iterator[list[JsonObject]]:
         more = True
         while more:
             piece = self._file.read(max(BLOCK_CHARS, min(len(self._text), MAX_OBJECT_CHARS - len(self._text))))
@@ -140,7 +140,7 @@ class _Scanner:
                     "Give its records as a plain array, or one on each line: those may be of any length."
                 )
 
-    def _objects(self, more: bool) -> Iterator[Record]:
+    def _objects(self, more: bool) -> Iterator[JsonObject]:
         """Those that are whole. What follows them is kept for the next block."""
         text, at, decode = self._text, 0, json.JSONDecoder().raw_decode
         while (between := _BETWEEN.match(text, at)) and (at := between.end()) < len(text):
@@ -176,7 +176,7 @@ class _Scanner:
 
 
 def _columns(
-    records: list[Record], wanted: Collection[str] | None, prefix: str = "", level: int = 0
+    records: list[JsonObject], wanted: Collection[str] | None, prefix: str = "", level: int = 0
 ) -> Iterator[tuple[str, list[Any]]]:
     """The title and the values of each column: of all, or of those whose plain names are `wanted`."""
     for key in islice(dict.fromkeys(chain.from_iterable(records)), MAX_COLUMNS):
@@ -198,10 +198,10 @@ def _keyed(value: object) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _inner_rows(records: list[Record], outer_columns: int) -> tuple[str, ...]:
+def _inner_rows(records: list[JsonObject], outer_columns: int) -> tuple[str, ...]:
     """The keys that lead to the longest list of objects, if those rather than `records` look like the rows."""
-    lists: dict[tuple[str, ...], list[Record]] = {}
-    pending: list[tuple[tuple[str, ...], Record]] = [((), record) for record in records]
+    lists: dict[tuple[str, ...], list[JsonObject]] = {}
+    pending: list[tuple[tuple[str, ...], JsonObject]] = [((), record) for record in records]
     for keys, record in pending:
         for key, value in record.items():
             if isinstance(value, dict) and value and len(keys) < _MOST_LEVELS:

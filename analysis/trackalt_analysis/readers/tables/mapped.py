@@ -10,18 +10,19 @@ import numpy as np
 import pyarrow as pa
 
 from trackalt_analysis.readers import files
+from trackalt_analysis.readers.logged import LOGGED, Logged
 from trackalt_analysis.readers.source import wrong_kind
 from trackalt_analysis.readers.tables import json_tables, mapping_guess
 from trackalt_analysis.readers.tables.cells import Rows
 from trackalt_analysis.readers.tables.header_words import unit_in
 from trackalt_analysis.readers.tables.spoilt_times import refuse_lost_hours, refuse_spoilt_times
-from trackalt_analysis.readers.tables.text import Table, open_text_table
+from trackalt_analysis.readers.tables.text import TextTable, open_text_table
 from trackalt_analysis.readers.tables.workbooks import Workbook
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import opensky
 from trackalt_analysis.readers.truth_maps import Log, truth_map_for
-from trackalt_analysis.truth import LOGGED, RADAR_SITE, Logged
-from trackalt_bridge.columns.column_map import OURS, REQUIRED, ColumnMap, Kind, units_of
+from trackalt_analysis.truth import RADAR_SITE
+from trackalt_bridge.columns.column_map import OURS, REQUIRED, ColumnMap, FileKind, units_of
 from trackalt_bridge.columns.mapping import Mapping, Records
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("trackalt")
 
-AnyTable: TypeAlias = "Table | ParquetTable | json_tables.JsonTable | Workbook"
+AnyTable: TypeAlias = "TextTable | ParquetTable | json_tables.JsonTable | Workbook"
 
 # A guess goes by this many rows of the first block, and a message lists this many columns.
 SAMPLE_ROWS, MOST_TITLES_SHOWN, MOST_TITLES_TRIED = 300, 100, 500
@@ -51,7 +52,7 @@ def table_format(path: Path) -> str:
     return "json" if path.is_file() and json_tables.is_json(files.head_of(path)[1]) else "csv"
 
 
-def open_table(path: Path, feed: Feed, kind: Kind | None = None) -> AbstractContextManager[AnyTable]:
+def open_table(path: Path, feed: Feed, kind: FileKind | None = None) -> AbstractContextManager[AnyTable]:
     """Where a file has several tables, as a workbook may, those that fit `kind`."""
     columns = feed.columns or ColumnMap()
     mappings = [Mapping(each, mapped) for each in OURS for mapped in ({}, *columns.sections(each))]
@@ -74,7 +75,7 @@ def open_table(path: Path, feed: Feed, kind: Kind | None = None) -> AbstractCont
     return open_text_table(path, numeric, textual, columns.layout)
 
 
-def fitting_kinds(names: Collection[str], feed: Feed) -> list[Kind]:
+def fitting_kinds(names: Collection[str], feed: Feed) -> list[FileKind]:
     """What a table with these columns can be read as: first by a mapping, and then in our own columns."""
     columns = feed.columns or ColumnMap()
     mapped = [kind for kind in OURS if any(Mapping(kind, each).fits(names) for each in columns.sections(kind))]
@@ -83,7 +84,7 @@ def fitting_kinds(names: Collection[str], feed: Feed) -> list[Kind]:
     return mapped + ours
 
 
-def mapping_for(kind: Kind, names: Collection[str], feed: Feed, name: str = "The table") -> Mapping:
+def mapping_for(kind: FileKind, names: Collection[str], feed: Feed, name: str = "The table") -> Mapping:
     """The user's mapping, unless the table is in our own columns. If nothing fits, the one that lacks least.
 
     `name` is the table's path, if it has one.
@@ -131,7 +132,7 @@ def logged(table: AnyTable, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
             yield Logged(points, ids)
 
 
-def _mapping(table: AnyTable, kind: Kind, feed: Feed) -> Mapping:
+def _mapping(table: AnyTable, kind: FileKind, feed: Feed) -> Mapping:
     mapping = mapping_for(kind, table.names, feed, str(table.path))
     unused = kind != "truth" and feed.columns and feed.columns.sections(kind) and not feed.columns.remembered
     if unused and not mapping.mapped:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from trackalt_analysis.readers.tables.header_words import unit_in, words_of
-from trackalt_bridge.columns.column_map import OURS, REQUIRED, SENSOR_EXAMPLE, Kind, units_of
+from trackalt_bridge.columns.column_map import OURS, REQUIRED, SENSOR_EXAMPLE, FileKind, units_of
 from trackalt_bridge.columns.spellings import DECIMAL_COMMA, Clock, number_of, plain_name
-from trackalt_bridge.names import ABSENT, UNDATED_BELOW_S
 from trackalt_bridge.records import TRACK_ID_BYTES, Floats
+from trackalt_bridge.values import ABSENT, UNDATED_BELOW_S
 
 # The rest may be placeholders or damage.
 MIN_FITTING_SHARE = 0.9
@@ -74,7 +74,7 @@ _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
 
 
-def evident_kind(titles: list[str]) -> Kind | None:
+def evident_kind(titles: list[str]) -> FileKind | None:
     """`tracks` if the titles are those of a radar, and `truth` if they are those of an aircraft's own log."""
     words = [words_of(title) for title in titles]
     tracks, truth = (sum(bool(re.search(sign, each)) for each in words) for sign in (_OF_TRACKS, _OF_DRONES))
@@ -83,14 +83,14 @@ def evident_kind(titles: list[str]) -> Kind | None:
     return "tracks" if tracks > truth else "truth" if truth else None
 
 
-def likely_kind(titles: list[str]) -> Kind:
+def likely_kind(titles: list[str]) -> FileKind:
     words = [words_of(title) for title in titles]
     if not any(re.search(r"time|date|utc|stamp|clock|sec|zeit|^t(od|s)?$|epoch", each) for each in words):
         return "radars" if any(re.search(r"\b(radar|sensor|site|sic)\b", each) for each in words) else "tracks"
     return evident_kind(titles) or ("truth" if any(re.search(_OF_AIRCRAFT, each) for each in words) else "tracks")
 
 
-def guessed_mapping(kind: Kind, sample: dict[str, list[str]]) -> str:
+def guessed_mapping(kind: FileKind, sample: dict[str, list[str]]) -> str:
     """A section of TOML, given some rows as the cells under each title. What cannot be told is left as a comment."""
     table = _Table(kind, [_Column(title, cells) for title, cells in sample.items()])
     lines = {"time": table.time(), **table.position()}
@@ -159,7 +159,7 @@ def _within(values: Floats, low: float, high: float) -> bool:
 
 
 class _Table:
-    def __init__(self, kind: Kind, columns: list[_Column]) -> None:
+    def __init__(self, kind: FileKind, columns: list[_Column]) -> None:
         self._kind = kind
         aside = _ASIDE if kind == "radars" else f"{_ASIDE}|{_SENSOR}"
         self._all = [column for column in columns if column.texts]

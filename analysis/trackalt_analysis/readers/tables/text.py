@@ -16,10 +16,10 @@ import pyarrow.csv
 from trackalt_analysis.readers.files import open_bytes
 from trackalt_analysis.readers.tables.cells import Rows
 from trackalt_analysis.readers.tally import Tally
-from trackalt_bridge.columns.column_map import Layout
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.columns.spellings import DECIMAL_COMMA, DELIMITERS, split_cells, split_names
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.names import ABSENT
+from trackalt_bridge.values import ABSENT
 
 log = logging.getLogger("trackalt")
 
@@ -34,14 +34,14 @@ CUT_SHORT = "last row may be cut short (end it with a line break if it is whole)
 
 @contextmanager
 def open_text_table(
-    path: Path, numeric: Collection[str], textual: Collection[str], layout: Layout | None = None
-) -> Iterator["Table"]:
+    path: Path, numeric: Collection[str], textual: Collection[str], layout: LineLayout | None = None
+) -> Iterator["TextTable"]:
     """The table whose header is the first line with the most of these names. With none, `layout` stands in."""
     with open_bytes(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
-        yield Table(path, text, numeric, textual, layout)
+        yield TextTable(path, text, numeric, textual, layout)
 
 
-class Table:
+class TextTable:
     """A table that can be read once. `titles` are its columns as written, and `names` their plain names."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Table:
         text: TextIO,
         numeric: Collection[str],
         textual: Collection[str],
-        layout: Layout | None,
+        layout: LineLayout | None,
         place: str = "line",
     ) -> None:
         self.path, self._place = path, place
@@ -78,7 +78,7 @@ class Table:
             for line in self._head
             for name, cell in zip(self.names, split_cells(line, self._delimiter), strict=False)
         )
-        self.layout = Layout(self.names, self._delimiter, self._decimal_comma)
+        self.layout = LineLayout(self.names, self._delimiter, self._decimal_comma)
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         """Those of the named columns that exist. Blank rows are dropped, and broken ones counted as skipped.

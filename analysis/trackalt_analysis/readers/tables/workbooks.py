@@ -16,7 +16,7 @@ from pathlib import Path
 
 from trackalt_analysis.readers.tables import sheet_export
 from trackalt_analysis.readers.tables.cells import Rows
-from trackalt_analysis.readers.tables.text import Table
+from trackalt_analysis.readers.tables.text import TextTable
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.errors import InputError
 
@@ -42,7 +42,7 @@ class Workbook:
         if not texts:
             raise InputError(f"{path} is a workbook whose visible sheets are empty. Export it again.")
         self._all = {
-            name: Table(path, io.StringIO(text, None), numeric, textual, None, f'sheet "{name}", row')
+            name: TextTable(path, io.StringIO(text, None), numeric, textual, None, f'sheet "{name}", row')
             for name, text in texts.items()
         }
         fitting = [name for name, table in self._all.items() if fits(table.names)]

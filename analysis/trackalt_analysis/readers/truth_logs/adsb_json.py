@@ -18,9 +18,9 @@ from trackalt_analysis.readers.truth_logs import opensky
 from trackalt_analysis.readers.truth_logs.log_streams import CHUNK_BYTES, open_text_log
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.names import MAX_TIME_S
 from trackalt_bridge.truth_points import NoTruth, Point, nan_if_absent
 from trackalt_bridge.units import FOOT_M, KNOT_MPS
+from trackalt_bridge.values import MAX_TIME_S
 from trackalt_bridge.wire.truth import readsb
 
 # A day's trace of one aircraft takes a few megabytes, and a snapshot of the whole world about ten.

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from trackalt_analysis.readers.logged import LOGGED, Logged, batched_points
 from trackalt_analysis.readers.source import Source
 from trackalt_analysis.readers.tables import mapped
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import adsb_json, gpx, opensky, sbs
-from trackalt_analysis.truth import LOGGED, Logged, batched_points
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed

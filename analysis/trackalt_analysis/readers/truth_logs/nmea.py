@@ -14,9 +14,9 @@ from pathlib import Path
 import numpy as np
 import pynmea2
 
+from trackalt_analysis.readers.logged import Logged, logged_columns
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.log_streams import lines_of
-from trackalt_analysis.truth import Logged, logged_columns
 from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.columns.spellings import Clock
 from trackalt_bridge.days import Calendar

@@ -17,8 +17,8 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.ardupilot import HEIGHT_PARAMETER, asks_for_ellipsoid, fault_of
 from trackalt_analysis.readers.truth_logs.log_streams import found_in
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.names import UNDATED_BELOW_S
 from trackalt_bridge.truth_points import NoTruth, Point
+from trackalt_bridge.values import UNDATED_BELOW_S
 
 log = logging.getLogger("trackalt")
 

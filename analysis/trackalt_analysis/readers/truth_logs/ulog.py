@@ -16,9 +16,9 @@ import numpy as np
 from pyulog import ULog
 
 from trackalt_analysis.readers.files import open_bytes
+from trackalt_analysis.readers.logged import Logged, logged_columns
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.log_streams import require_plausible_packing
-from trackalt_analysis.truth import Logged, logged_columns
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Floats

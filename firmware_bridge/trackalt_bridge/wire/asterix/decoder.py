@@ -10,7 +10,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
 from trackalt_bridge.wire.asterix.items import TRACKS
-from trackalt_bridge.wire.protocol import Reset
+from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 log = logging.getLogger("trackalt")
 
@@ -30,7 +30,7 @@ def source_counts(reports: Reports) -> dict[int, int]:
     return dict(zip(sources.tolist(), counts.tolist(), strict=True))
 
 
-class Decoder:
+class AsterixDecoder(UpdateDecoder):
     """Serves `feed.source`, or else the first tracker that is heard steadily.
 
     Until one is, it serves the first that was heard at all, and a change of tracker comes with a `Reset`.
@@ -44,7 +44,7 @@ class Decoder:
         self._from_others = 0
 
     @property
-    def unreadable(self) -> int:
+    def unreadable(self) -> int:  # type: ignore[override]
         """Damaged stretches of bytes, and records with no time, track number or position."""
         return self._scanner.damaged + self._scanner.noise + self._scanner.faults.total()
 
@@ -58,11 +58,9 @@ class Decoder:
         return self._scanner.awaits_next
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
-        """The updates that `data` completes, in order. Take them all; the arrays are yours to keep."""
         return self._served(self._scanner.stream(data))
 
     def finish(self) -> Iterator[Updates | Reset]:
-        """At the end of input or of a datagram: the next byte starts a block."""
         return self._served(self._scanner.stream(b"", final=True))
 
     def _served(self, batches: Iterator[Reports]) -> Iterator[Updates | Reset]:

@@ -5,7 +5,7 @@ import math
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Updates, track_ids
 from trackalt_bridge.units import DAY_S
-from trackalt_bridge.wire.asterix import fields as fields
+from trackalt_bridge.wire.asterix import fields
 from trackalt_bridge.wire.asterix.items import TRACKS
 
 _NUMBERS = (

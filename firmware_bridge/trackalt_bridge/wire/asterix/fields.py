@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.names import MAX_ALT_M, MIN_ALT_M
 from trackalt_bridge.records import Record
 from trackalt_bridge.units import DAY_S, FOOT_M
-from trackalt_bridge.wire.asterix import items as items
+from trackalt_bridge.values import MAX_ALT_M, MIN_ALT_M
+from trackalt_bridge.wire.asterix import items
 
 # What the lowest bit of each item is worth.
 TIME_STEP_S = 1 / 128

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from trackalt_bridge.columns.column_map import ColumnMap, Layout
+from trackalt_bridge.columns.column_map import ColumnMap, LineLayout
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import UPDATE, UPDATE_COLUMNS, Updates
@@ -15,24 +15,23 @@ from trackalt_bridge.wire.csv.checksum_watch import ChecksumWatch
 from trackalt_bridge.wire.csv.lines import header_of, text_of, update_of
 from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES, as_slots, parse_lines, slots_of
 from trackalt_bridge.wire.csv.vendor_lines import VendorLines
-from trackalt_bridge.wire.protocol import Reset
+from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 log = logging.getLogger("trackalt")
 
 _BLOCK_ROWS = 4096
-_OUR_LAYOUT = Layout(list(UPDATE_COLUMNS))
+_OUR_LAYOUT = LineLayout(list(UPDATE_COLUMNS))
 _LINE_END = re.compile(rb"[\r\n]")
 
 
-class Decoder:
-    """Holds at most one unfinished line. A line that cannot be read is counted in `unreadable` and skipped.
+class CsvDecoder(UpdateDecoder):
+    """A line that cannot be read is counted in `unreadable` and skipped.
 
     A header says whose lines follow. Until one arrives, the vendor's columns are tried first and then ours. Once a
     vendor's line has been read, no other is taken for ours: cut short, it could pass feet for metres.
     """
 
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
-        self.unreadable = 0
         self._controls, self._columns = feed.controls, feed.columns or ColumnMap()
         self._mapping = Mapping("tracks", self._columns.tracks)
         self._unfinished, self._last_warning = b"", ""
@@ -41,8 +40,7 @@ class Decoder:
         self._restart()
 
     @property
-    def layout(self) -> Layout | None:
-        """That of the vendor's lines, if it is those that are coming."""
+    def layout(self) -> LineLayout | None:
         vendors = self._vendors if self._decided else None
         return vendors.layout if vendors is not None and vendors.mapping.mapped else None
 
@@ -54,7 +52,6 @@ class Decoder:
         return line + self._watch.context + self._unfinished
 
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
-        """The updates and resets that `data` completes, in order. Take them all; the arrays are yours to keep."""
         text, at = self._unfinished + data, 0
         while True:
             if self._row == _BLOCK_ROWS:
@@ -77,7 +74,6 @@ class Decoder:
         self._unfinished = text[at : at + MAX_LINE_BYTES + 1]
 
     def finish(self) -> Iterator[Updates | Reset]:
-        """At the end of input: a last line needs no line end."""
         return self.feed(b"\n")
 
     def _start_block(self) -> None:
@@ -87,7 +83,7 @@ class Decoder:
 
     def _restart(self) -> None:
         columns = self._columns
-        self._header: Layout | None = None
+        self._header: LineLayout | None = None
         self._order = slots_of(UPDATE_COLUMNS)
         self._vendors = VendorLines(self._mapping, columns.layout) if columns.tracks and columns.layout else None
         self._decided = not columns.tracks
@@ -157,7 +153,7 @@ class Decoder:
                 return
         yield from self._take_ours(text, checked)
 
-    def _take_header(self, header: Layout, line: bytes, checked: bool) -> None:
+    def _take_header(self, header: LineLayout, line: bytes, checked: bool) -> None:
         is_vendors, known = self._mapping.is_for(header.names), None if self._vendors is None else self._vendors.layout
         if not self._controls:
             expected = known.names if is_vendors and known else _OUR_LAYOUT.names[: len(header.names)]

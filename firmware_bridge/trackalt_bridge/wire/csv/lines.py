@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trackalt_bridge.columns.column_map import Layout
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.columns.mapping import Mapping
-from trackalt_bridge.columns.spellings import DELIMITERS, plain_name, split_cells
+from trackalt_bridge.columns.spellings import CELL_READERS, DELIMITERS, plain_name, split_cells
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -22,7 +22,6 @@ from trackalt_bridge.records import (
     track_ids,
 )
 from trackalt_bridge.validity import keep_readable
-from trackalt_bridge.values import CELL_READERS
 from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES
 
 _CHECKED_LINE = re.compile(r"(.*)\*([0-9a-fA-F]{8})")
@@ -44,7 +43,7 @@ def text_of(line: bytes) -> tuple[str | None, bool]:
     return checked[1] if right else None, right
 
 
-def header_of(text: str, vendors: Mapping) -> Layout | None:
+def header_of(text: str, vendors: Mapping) -> LineLayout | None:
     """The vendor's header or ours, if the line is beyond doubt one of them."""
     folded = text.lower()
     if not any(all(name.partition("_")[0] in folded for name in each) for each in (vendors.needed, REQUIRED_COLUMNS)):
@@ -62,7 +61,7 @@ def header_of(text: str, vendors: Mapping) -> Layout | None:
         else:
             continue
         if all(names.count(name) == 1 for name in used):
-            return Layout(names, delimiter)
+            return LineLayout(names, delimiter)
     return None
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.names import ABSENT, name_number
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Record, Updates
 from trackalt_bridge.validity import settle
+from trackalt_bridge.values import ABSENT, name_number
 from trackalt_bridge.wire.checksum import SUFFIX_BYTES, crc32, stated_checksum
 from trackalt_bridge.wire.csv.iso_time import read_iso_time
 from trackalt_bridge.wire.decimals import Buffer, read_number, scan_decimal

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.columns.column_map import Layout
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.columns.mapping import Mapping, update_faults
 from trackalt_bridge.columns.spellings import DECIMAL_COMMA, Clock, number_of, split_cells
 from trackalt_bridge.records import Floats, Updates
@@ -21,7 +21,7 @@ _NOT_UTF_8 = re.compile("[\ud800-\udfff]")
 class VendorLines:
     """Lines of one layout, which are kept until they are converted."""
 
-    def __init__(self, mapping: Mapping, layout: Layout) -> None:
+    def __init__(self, mapping: Mapping, layout: LineLayout) -> None:
         self.mapping, self.layout = mapping, layout
         self._numeric = [at for at, name in enumerate(layout.names) if name in mapping.numeric]
         self._rows: list[list[str]] = []
@@ -62,7 +62,7 @@ class VendorLines:
 class _LineCells:
     """Lines as `mapping.Cells`. A cell that cannot be read marks its line as `bad`."""
 
-    def __init__(self, rows: list[list[str]], layout: Layout) -> None:
+    def __init__(self, rows: list[list[str]], layout: LineLayout) -> None:
         self._columns = dict(zip(layout.names, zip(*rows, strict=True), strict=True))
         self._decimal_comma = layout.decimal_comma
         self.bad = np.zeros(len(rows), bool)

@@ -1,0 +1,38 @@
+"""Standard input and output as ports."""
+
+import os
+import select
+import stat
+
+from trackalt_bridge.ports.port import is_ready
+
+STANDARD_STREAM = "-"
+
+
+class StandardStream:
+    """Standard input or output. Other processes may share it, so it is never made non-blocking."""
+
+    patient = True
+    datagrams = False
+    gone = False
+
+    def __init__(self, descriptor: int) -> None:
+        self.name = "standard output" if descriptor else "standard input"
+        self._descriptor = descriptor
+        self._is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def receive(self, limit: int) -> list[bytes] | None:
+        data = os.read(self._descriptor, limit)
+        return [data] if data else None
+
+    def write(self, data: bytes) -> int:
+        if self._is_file:
+            return os.write(self._descriptor, data)
+        written = 0
+        # A pipe that is ready takes PIPE_BUF bytes without blocking.
+        while written < len(data) and is_ready(self._descriptor, select.POLLOUT):
+            written += os.write(self._descriptor, data[written : written + select.PIPE_BUF])
+        return written
