@@ -9,12 +9,12 @@ import pandas as pd
 from benchmarks.soak.line import Line, SoakFailed
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
-from trackalt_bridge.records import ANSWER_COLUMNS, ANSWER_NUMBERS, Floats, Record, Updates, track_ids
+from trackalt_bridge.records import ANSWER_COLUMNS, ANSWER_NUMBERS, Floats, Update, Updates, track_ids
 from trackalt_bridge.wire.formats import CSV
 from trackalt_edge.estimation.calibration import SHIFTS
 from trackalt_edge.estimation.geometry import place_at, sight_from
 from trackalt_edge.estimation.surface import bias_rad, bias_terms, plot_variance_m2, track_view
-from trackalt_edge.site_model import SiteModel
+from trackalt_edge.site_model import Radars, SiteModel, Sites
 
 # A lap is two circuits with opposite noise. The same noise every time would be a bias, for the calibration to learn.
 _LAP_UPDATES = 480
@@ -84,10 +84,10 @@ def _lap(traffic: Updates, model: SiteModel) -> Updates:
 
 
 @entry_point
-def _measure(sites: Record, radars: Record, lap: Updates, sigmas: Floats, effect: Floats) -> None:
+def _measure(sites: Sites, radars: Radars, lap: Updates, sigmas: Floats, effect: Floats) -> None:
     site, turn = sites[0], 0
     for row in range(len(lap)):
-        update: Record = lap[row]
+        update: Update = lap[row]
         place = place_at(update.lat_deg, update.lon_deg)
         for _ in range(len(radars)):
             turn = (turn + 1) % len(radars)

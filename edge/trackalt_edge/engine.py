@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Record, Updates
+from trackalt_bridge.records import ANSWER, ANSWER_NUMBERS, Answers, Updates
+from trackalt_edge.estimation.calibration import Calibration
 from trackalt_edge.estimation.estimator import Estimator, blank_estimates
 from trackalt_edge.estimation.level_flight import CONFIRMING_LEGS
 from trackalt_edge.health import Health, health_of
@@ -73,7 +74,7 @@ class Engine:
         self._estimator.reset()
 
     @property
-    def calibration(self) -> Record:
+    def calibration(self) -> Calibration:
         """The live `CALIBRATION` itself, until the next reset."""
         return self._estimator.state[0]["calibration"]
 

@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from trackalt_bridge.jit import uncompiled
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, Status
+from trackalt_edge.estimation import State
 from trackalt_edge.estimation.calibration import REFRACTION, offset_of, shift_sizes_rad
 from trackalt_edge.estimation.column_checks import Check
 from trackalt_edge.estimation.envelope import NEEDED_COLUMNS
@@ -122,7 +123,7 @@ class Health(msgspec.Struct, kw_only=True):
     warnings: list[str] = []
 
 
-def unit_of(check: Check, state: Record) -> str:
+def unit_of(check: Check, state: State) -> str:
     """The unit that a column which fails this check seems to be in."""
     ratio = state["columns"]["ratios"][check]["clearest_ratio"]
     return next((unit for unit, (low, high) in UNITS[check].items() if low <= ratio < high), "another unit")
@@ -132,7 +133,7 @@ def _listed(names: list[str]) -> str:
     return f"radars {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"radar {''.join(names)}"
 
 
-def _outside_warnings(state: Record, radars: dict[str, int], shifts_deg: dict[str, float]) -> list[str]:
+def _outside_warnings(state: State, radars: dict[str, int], shifts_deg: dict[str, float]) -> list[str]:
     """A warning for each reason that a large share of recent answers has had."""
     shares, watch = state["shares"]["outside"], state["radars"]
     due = [text for reason, (share, text) in WARNINGS.items() if shares[reason] >= share]

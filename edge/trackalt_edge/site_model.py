@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,8 @@ RADAR = np.dtype(
     ],
     align=True,
 )
+Radar: TypeAlias = Any
+Radars: TypeAlias = NDArray[np.void]
 
 SITE = np.dtype(
     [
@@ -102,6 +105,8 @@ SITE = np.dtype(
     ],
     align=True,
 )
+Site: TypeAlias = Any
+Sites: TypeAlias = NDArray[np.void]
 
 # Training picks its inputs by these groups. Model files refer to features by name, so a name's meaning is frozen.
 FEATURE_GROUPS = {
@@ -121,6 +126,7 @@ FEATURE_GROUPS = {
 }
 _SHAPES = {"mode_weight": (MODES,), "mode_gap": (MODES,), "drift": (DRIFT_TIMES,)}
 FEATURES = np.dtype([(name, "f4", _SHAPES.get(name, ())) for group in FEATURE_GROUPS.values() for name in group])
+Features: TypeAlias = Any
 FEATURE_NAMES = [
     f"{name}_{index}" if name in _SHAPES else name
     for name in FEATURES.names or ()
@@ -130,6 +136,8 @@ FEATURE_COUNT = len(FEATURE_NAMES)
 
 # One input of a network: which feature it is, and how that maps to [-1, 1].
 INPUT = np.dtype([("feature", "i4"), ("centre", "f4"), ("gain", "f4")])
+Input: TypeAlias = Any
+Inputs: TypeAlias = NDArray[np.void]
 NAMED_INPUT = np.dtype([("name", "U32"), ("centre", "f4"), ("gain", "f4")])  # as a model file holds it
 
 

@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# One element of a structured array, as compiled code sees it: its fields are attributes.
-Record: TypeAlias = Any
+# In compiled code a record's fields are attributes, which no type can say. So each record's name stands for `Any`.
+Update: TypeAlias = Any
 Updates: TypeAlias = NDArray[np.void]
+Answer: TypeAlias = Any
 Answers: TypeAlias = NDArray[np.void]
 Floats: TypeAlias = NDArray[np.float64]
+Bytes: TypeAlias = NDArray[np.uint8]
 
 # Room for a UUID with a prefix. Ids are UTF-8, padded with zero bytes.
 TRACK_ID_BYTES = 64

@@ -3,7 +3,7 @@
 import math
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import Record, Updates
+from trackalt_bridge.records import Update, Updates
 from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 
 
@@ -13,7 +13,7 @@ def _unless_placeholder(alt_m: float) -> float:
 
 
 @compiled
-def settle(update: Record) -> bool:
+def settle(update: Update) -> bool:
     """Make placeholder altitudes absent. Returns whether the update has a valid time, id and position."""
     update.alt_m, update.plot_alt_m = _unless_placeholder(update.alt_m), _unless_placeholder(update.plot_alt_m)
     placed = abs(update.lat_deg) <= 90 and -180 <= update.lon_deg <= 360

@@ -10,8 +10,9 @@ from trackalt_analysis.by_track import track_numbers
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.scores import window_mean
 from trackalt_bridge.jit import entry_point
-from trackalt_bridge.records import Floats, Record
+from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.estimation import geometry, physics
+from trackalt_edge.site_model import Radars, Sites
 
 SAMPLE = np.dtype(
     [
@@ -31,7 +32,7 @@ LEAST_SPEED_MPS = 1.0
 
 
 @entry_point
-def _fill_geometry(sites: Record, radars: Record, updates: Record, samples: Record) -> None:
+def _fill_geometry(sites: Sites, radars: Radars, updates: Updates, samples: Samples) -> None:
     """As seen by the radar of the latest plot, or else by the nearest."""
     for row in range(len(samples)):
         sample = samples[row]

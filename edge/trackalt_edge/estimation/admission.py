@@ -5,18 +5,21 @@ as soon as the track goes on, and takes over when enough updates in a row agree 
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, Status, Update
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
+from trackalt_edge.estimation import State, Track
 from trackalt_edge.estimation import tracks as table_of
 from trackalt_edge.estimation.geometry import Place, dot, length, moved
 from trackalt_edge.estimation.steps import is_step
-from trackalt_edge.estimation.tracks import NO_TRACK
+from trackalt_edge.estimation.tracks import NO_TRACK, Tracks
+from trackalt_edge.site_model import Site
 
 AGREEING_UPDATES = 3
 # Until then a tracker's gains are high, and its jumps large.
@@ -39,13 +42,14 @@ CLOCK = np.dtype(
     ],
     align=True,
 )
+FeedClock: TypeAlias = Any
 
 
 nearest_day = compiled(on_nearest_day)
 
 
 @compiled
-def is_possible(update: Record) -> bool:
+def is_possible(update: Update) -> bool:
     """Whether every number is one that a tracker could mean. An absent one (NaN) passes each negated test."""
     return (
         abs(update.time) <= MAX_TIME_S
@@ -66,7 +70,7 @@ def has_altitude(alt_m: float) -> bool:
 
 
 @compiled
-def unwrapped(clock: Record, time: float) -> float:
+def unwrapped(clock: FeedClock, time: float) -> float:
     """An undated feed counts seconds of the day: carry them over midnight."""
     if 0 <= time < DAY_S and abs(clock.time) < 1e4 * DAY_S:
         return nearest_day(time, clock.time)
@@ -74,7 +78,7 @@ def unwrapped(clock: Record, time: float) -> float:
 
 
 @compiled
-def tick(clock: Record, time: float, believed: bool) -> None:
+def tick(clock: FeedClock, time: float, believed: bool) -> None:
     if abs(time - clock.time) <= NEW_TRACK_AFTER_S:
         clock.other_count = 0
         if believed and time > clock.time:
@@ -90,7 +94,7 @@ def tick(clock: Record, time: float, believed: bool) -> None:
 
 
 @compiled
-def strays_m(track: Record, place: Place, dt_s: float) -> float:
+def strays_m(track: Track, place: Place, dt_s: float) -> float:
     """How far the update lies from where the track was heading."""
     line = moved(place.ground_m, track.ground_m, -1.0)
     line = moved(moved(line, place.east, -track.v_east_mps * dt_s), place.north, -track.v_north_mps * dt_s)
@@ -99,7 +103,7 @@ def strays_m(track: Record, place: Place, dt_s: float) -> float:
 
 @compiled
 def continues(
-    site: Record, state: Record, track: Record, update: Record, time: float, place: Place, has_rival: bool
+    site: Site, state: State, track: Track, update: Update, time: float, place: Place, has_rival: bool
 ) -> bool:
     dt_s = time - track.time
     if not 0 <= dt_s <= NEW_TRACK_AFTER_S:
@@ -120,7 +124,7 @@ def continues(
 
 
 @compiled
-def admit(site: Record, state: Record, tracks: Record, update: Record, time: float, place: Place) -> tuple[int, Status]:
+def admit(site: Site, state: State, tracks: Tracks, update: Update, time: float, place: Place) -> tuple[int, Status]:
     """The update's track (NO_TRACK if it must touch none), and `OK`, `LATE` or `OUTSIDE`."""
     clock, table = state.clock, state.table
     holder, rival = table_of.find(table, tracks, update.track_id)
@@ -155,7 +159,7 @@ def admit(site: Record, state: Record, tracks: Record, update: Record, time: flo
 
 
 @compiled
-def end(state: Record, tracks: Record, update: Record, time: float) -> None:
+def end(state: State, tracks: Tracks, update: Update, time: float) -> None:
     """End the track of an update that cannot join it, unless the id has been heard since."""
     for slot in table_of.find(state.table, tracks, update.track_id):
         if not time < tracks[slot].time:

@@ -6,15 +6,16 @@ Its evidence is radars that disagree about a track (`radar_watch`), or else leve
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Floats, Record
+from trackalt_bridge.records import Floats
 from trackalt_bridge.values import UNDATED_BELOW_S
 from trackalt_edge.estimation.geometry import Sight, clipped
-from trackalt_edge.site_model import MAX_RADARS
+from trackalt_edge.site_model import MAX_RADARS, Site
 
 REFRACTION = 0
 # A radar's shifts follow each other: its offset, then how much higher it reads to the north, and to the east.
@@ -54,9 +55,10 @@ CALIBRATION = np.dtype(
     ],
     align=True,
 )
+Calibration: TypeAlias = Any
 
 
-def start_calibration(calibration: Record, compares_radars: bool) -> None:
+def start_calibration(calibration: Calibration, compares_radars: bool) -> None:
     """Begin from the biases as trained."""
     spread_rad = np.full(SHIFTS, ANTENNA_SPREAD_RAD if compares_radars else UNWATCHED_ANTENNA_SPREAD_RAD)
     spread_rad[REFRACTION] = REFRACTION_SPREAD_RAD
@@ -64,7 +66,7 @@ def start_calibration(calibration: Record, compares_radars: bool) -> None:
     calibration["covariance"] = np.diag(spread_rad**2)
 
 
-def shift_sizes_rad(calibration: Record) -> tuple[float, Floats]:
+def shift_sizes_rad(calibration: Calibration) -> tuple[float, Floats]:
     """How far refraction has moved, and each radar as `antenna_shift_rad` has it."""
     shift_rad = calibration["shift_rad"]
     return abs(shift_rad[REFRACTION]), np.linalg.norm(shift_rad[REFRACTION + 1 :].reshape(-1, PER_RADAR), axis=1)
@@ -80,14 +82,14 @@ def offset_of(radar: int) -> int:
 
 
 @compiled
-def antenna_shift_rad(calibration: Record, radar: int) -> float:
+def antenna_shift_rad(calibration: Calibration, radar: int) -> float:
     """How far this radar has moved, in offset and tilt together."""
     first, shift_rad = offset_of(radar), calibration.shift_rad
     return math.sqrt(shift_rad[first] ** 2 + shift_rad[first + 1] ** 2 + shift_rad[first + 2] ** 2)
 
 
 @compiled
-def add_effect(site: Record, radar: int, sight: Sight, weight: float, effect: Record) -> None:
+def add_effect(site: Site, radar: int, sight: Sight, weight: float, effect: Floats) -> None:
     """Add how many metres each shift, per radian, lifts a plot along this sight."""
     first, lever_m = offset_of(radar), weight * sight.range_m
     effect[REFRACTION] += lever_m * sight.range_m / site.range_scale_m
@@ -97,7 +99,7 @@ def add_effect(site: Record, radar: int, sight: Sight, weight: float, effect: Re
 
 
 @compiled
-def plot_lift_m(site: Record, calibration: Record, radar: int, sight: Sight) -> float:
+def plot_lift_m(site: Site, calibration: Calibration, radar: int, sight: Sight) -> float:
     """How much higher than in training this radar now measures."""
     shift_rad, first = calibration.shift_rad, offset_of(radar)
     antenna_rad = shift_rad[first] + shift_rad[first + 1] * sight.cos_azimuth + shift_rad[first + 2] * sight.sin_azimuth
@@ -105,7 +107,7 @@ def plot_lift_m(site: Record, calibration: Record, radar: int, sight: Sight) -> 
 
 
 @compiled
-def lift_m(calibration: Record, shifts: int, effect: Record) -> float:
+def lift_m(calibration: Calibration, shifts: int, effect: Floats) -> float:
     """How much the present shifts lift something that they have this effect on."""
     total_m = 0.0
     for shift in range(shifts):
@@ -114,7 +116,7 @@ def lift_m(calibration: Record, shifts: int, effect: Record) -> float:
 
 
 @compiled
-def age(calibration: Record, shifts: int, time: float, elapsed_s: float) -> None:
+def age(calibration: Calibration, shifts: int, time: float, elapsed_s: float) -> None:
     """Let the shifts fade as the feed's time passes, in a quiet spell or across a restart too.
 
     A shift that has grown large is also free to move fast. So an ordinary night holds them still, and a front does not.
@@ -142,7 +144,7 @@ def age(calibration: Record, shifts: int, time: float, elapsed_s: float) -> None
 
 
 @compiled
-def forget(calibration: Record, shifts: int) -> None:
+def forget(calibration: Calibration, shifts: int) -> None:
     """Go back to the biases as trained."""
     for row in range(shifts):
         calibration.shift_rad[row] = 0.0
@@ -151,13 +153,15 @@ def forget(calibration: Record, shifts: int) -> None:
 
 
 @compiled
-def reopen(calibration: Record, shift: int, step_rad: float) -> None:
+def reopen(calibration: Calibration, shift: int, step_rad: float) -> None:
     """Let a shift move by about this much."""
     calibration.covariance[shift, shift] = min(calibration.covariance[shift, shift] + step_rad**2, MAX_MEASURED_RAD**2)
 
 
 @compiled
-def learn(calibration: Record, shifts: int, innovation_m: float, innovation_var: float, most_sigmas: float) -> bool:
+def learn(
+    calibration: Calibration, shifts: int, innovation_m: float, innovation_var: float, most_sigmas: float
+) -> bool:
     """One Kalman step on the shifts, once `effect` is set. Returns False, with no step, beyond `most_sigmas`."""
     covariance, leverage, total_var = calibration.covariance, calibration.leverage, innovation_var
     for row in range(shifts):

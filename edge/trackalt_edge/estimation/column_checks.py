@@ -5,13 +5,16 @@ A column that fails counts as absent until it is right again. Nothing is convert
 
 import math
 from enum import IntEnum
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import COASTING_AFTER_S, SAME_PLOT_S, UPDATE, Record
+from trackalt_bridge.records import COASTING_AFTER_S, SAME_PLOT_S, UPDATE, Update
 from trackalt_bridge.units import FOOT_M
+from trackalt_edge.estimation import Track
 from trackalt_edge.estimation.geometry import Place, dot, length, moved
+from trackalt_edge.site_model import Site
 
 
 class Check(IntEnum):
@@ -73,16 +76,17 @@ COLUMNS = np.dtype(
     ],
     align=True,
 )
+Columns: TypeAlias = Any
 
 
 @compiled
-def is_made(site: Record, check: Check) -> bool:
+def is_made(site: Site, check: Check) -> bool:
     """A check that the training feed itself failed is left out: that is how the model knows the feed."""
     return not site.skipped_checks >> check.value & 1
 
 
 @compiled
-def _compare(site: Record, columns: Record, check: Check, stated: float, seen: float, telling: bool) -> None:
+def _compare(site: Site, columns: Columns, check: Check, stated: float, seen: float, telling: bool) -> None:
     """Only a `telling` comparison can show a fault, but any can show that it has gone."""
     if not (abs(stated) < MAX_STATED and abs(seen) < MAX_STATED and is_made(site, check)):
         return
@@ -113,7 +117,7 @@ def _is_near(ratio: float, factor: float) -> bool:
 
 
 @compiled
-def fails(columns: Record, check: Check) -> bool:
+def fails(columns: Columns, check: Check) -> bool:
     if check == Check.HEIGHT:
         # Beside an altitude in feet, metres look too small, and feet a minute just sixty times too large.
         climb, plot = columns.ratios[Check.CLIMB.value].ratio, columns.ratios[Check.PLOT_HEIGHT.value].ratio
@@ -122,7 +126,7 @@ def fails(columns: Record, check: Check) -> bool:
 
 
 @compiled
-def sound_part(columns: Record, update: Record) -> Record:
+def sound_part(columns: Columns, update: Update) -> Update:
     """The update without the columns that fail, until the next call."""
     if not (fails(columns, Check.SPEED) or fails(columns, Check.CLIMB) or fails(columns, Check.PLOT_HEIGHT)):
         return update
@@ -138,7 +142,7 @@ def sound_part(columns: Record, update: Record) -> Record:
 
 
 @compiled
-def _check_climb(site: Record, columns: Record, track: Record, update: Record, time: float) -> None:
+def _check_climb(site: Site, columns: Columns, track: Track, update: Update, time: float) -> None:
     track.stated_rise_m += update.v_up_mps * (time - track.time)
     if track.updates > 0 and time - track.rise_time < RISE_S:
         return
@@ -150,7 +154,7 @@ def _check_climb(site: Record, columns: Record, track: Record, update: Record, t
 
 
 @compiled
-def _vote_on_height(site: Record, columns: Record, alt_m: float) -> None:
+def _vote_on_height(site: Site, columns: Columns, alt_m: float) -> None:
     if alt_m <= site.alt_span_m[1]:
         columns.feet_votes = max(columns.feet_votes + METRES_VOTE, 0.0)
     elif FAR_TOO_HIGH < alt_m / site.alt_span_m[1] <= 1 / FOOT_M:
@@ -159,7 +163,7 @@ def _vote_on_height(site: Record, columns: Record, alt_m: float) -> None:
 
 
 @compiled
-def _check_plot(site: Record, track: Record, update: Record, time: float) -> None:
+def _check_plot(site: Site, track: Track, update: Update, time: float) -> None:
     """Count the track's dead plots in a row. A timed report honestly repeats its latest plot, and all else about it."""
     same = track.updates > 0 and update.plot_alt_m == track.shown_alt_m
     if math.isnan(update.plot_time):
@@ -177,7 +181,7 @@ def _check_plot(site: Record, track: Record, update: Record, time: float) -> Non
 
 
 @compiled
-def check_columns(site: Record, columns: Record, track: Record, update: Record, time: float, place: Place) -> None:
+def check_columns(site: Site, columns: Columns, track: Track, update: Update, time: float, place: Place) -> None:
     """Take in an update as it came, before its track has moved on to it."""
     if site.uses_velocity and track.updates > 0:
         speed_mps, line = length(update.v_east_mps, update.v_north_mps), moved(place.ground_m, track.ground_m, -1.0)

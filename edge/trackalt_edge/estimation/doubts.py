@@ -1,14 +1,17 @@
 """A further sigma for what training shows too seldom for the CNN-LSTM to learn. It only ever widens the bound."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_bridge.records import Update
+from trackalt_edge.estimation import Track
 from trackalt_edge.estimation.admission import SETTLED_UPDATES
 from trackalt_edge.estimation.envelope import unusual_flight, within
 from trackalt_edge.estimation.reasons import Reason
+from trackalt_edge.site_model import Site
 
 # What the live calibration takes off is itself wrong by about this share: for a plot, and for the tracker's own
 # altitude, where each radar's say is a guess too.
@@ -24,10 +27,11 @@ MOST_RMSES = 3.0  # beyond which the climb rate is likelier to be wrong
 MEMORY_GAPS = 2000.0
 
 CLIMB_GAPS = np.dtype([("count", "f8"), ("usual_mps", "f8")])
+ClimbGaps: TypeAlias = Any
 
 
 @compiled
-def _unfollowed_climb_m(site: Record, gaps: Record, track: Record, update: Record, climb_mps: float) -> float:
+def _unfollowed_climb_m(site: Site, gaps: ClimbGaps, track: Track, update: Update, climb_mps: float) -> float:
     gap_mps = abs(update.v_up_mps - climb_mps)
     if not site.uses_climb or math.isnan(gap_mps) or track.updates < SETTLED_UPDATES:
         return 0.0
@@ -39,7 +43,7 @@ def _unfollowed_climb_m(site: Record, gaps: Record, track: Record, update: Recor
 
 
 @compiled
-def doubt_m(site: Record, gaps: Record, track: Record, update: Record, climb_mps: float, lift_m: float) -> float:
+def doubt_m(site: Site, gaps: ClimbGaps, track: Track, update: Update, climb_mps: float, lift_m: float) -> float:
     """`lift_m` is what the live calibration takes off the tracker's altitude here."""
     calibration_m = lift_m * (PLOT_LIFT if site.compares_radars else TRACKER_LIFT)
     upset_m = UPSET_RMSES * site.tracker_rmse_m * max(1 - (track.time - track.upset_time) / UPSET_S, 0.0)

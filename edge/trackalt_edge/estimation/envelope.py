@@ -3,27 +3,28 @@
 import math
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_bridge.records import Floats, Update
+from trackalt_edge.estimation import Track
 from trackalt_edge.estimation.geometry import Sight, length
 from trackalt_edge.estimation.reasons import Reason
-from trackalt_edge.site_model import COVERAGE_CELLS
+from trackalt_edge.site_model import COVERAGE_CELLS, Site
 
 NEEDED_COLUMNS = ("v_east_mps", "v_north_mps", "v_up_mps", "alt_sigma_m", "radar_id", "snr_db", "plot_alt_m")
 
 
 @compiled
-def within(value: float, span: Record) -> bool:
+def within(value: float, span: Floats) -> bool:
     return span[0] <= value <= span[1]
 
 
 @compiled
-def coverage_cell(value: float, span: Record) -> int:
+def coverage_cell(value: float, span: Floats) -> int:
     """Plain arithmetic, so that training can apply it to arrays."""
     return (value - span[0]) * (COVERAGE_CELLS - 0.001) // (span[1] - span[0])
 
 
 @compiled
-def is_covered(site: Record, from_first_radar: Sight) -> bool:
+def is_covered(site: Site, from_first_radar: Sight) -> bool:
     east_m, north_m = from_first_radar.east_m, from_first_radar.north_m
     return (
         within(east_m, site.east_span_m)
@@ -34,7 +35,7 @@ def is_covered(site: Record, from_first_radar: Sight) -> bool:
 
 
 @compiled
-def unusual_flight(site: Record, track: Record) -> Reason:
+def unusual_flight(site: Site, track: Track) -> Reason:
     if not within(track.alt_m, site.alt_span_m):
         return Reason.HEIGHT
     if site.uses_velocity and not within(length(track.v_east_mps, track.v_north_mps), site.speed_span_mps):
@@ -43,13 +44,13 @@ def unusual_flight(site: Record, track: Record) -> Reason:
 
 
 @compiled
-def has_new_source(site: Record, update: Record) -> bool:
+def has_new_source(site: Site, update: Update) -> bool:
     """Whether the altitude was made in a way that training never saw, and so has other errors."""
     return site.new_alt_source[update.alt_source] > 0
 
 
 @compiled
-def lacking_columns(site: Record, update: Record, needs_plot: bool) -> int:
+def lacking_columns(site: Site, update: Update, needs_plot: bool) -> int:
     """A bit for each of `NEEDED_COLUMNS` that the model uses and the update lacks."""
     has_plot = site.uses_plots and not math.isnan(update.plot_alt_m)
     lacks_plot = site.uses_plots and not has_plot and needs_plot

@@ -4,14 +4,27 @@ Training runs this same code, so there is no second implementation to drift from
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, Record, Status, Updates
-from trackalt_edge.estimation import admission, doubts, envelope, flight_levels, imm, physics, reasons, trust
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, Bytes, Status, Update, Updates
+from trackalt_edge.estimation import (
+    Estimate,
+    Estimates,
+    State,
+    Track,
+    admission,
+    doubts,
+    envelope,
+    flight_levels,
+    imm,
+    physics,
+    reasons,
+    trust,
+)
 from trackalt_edge.estimation import calibration as live
 from trackalt_edge.estimation.column_checks import COLUMNS, Check, check_columns, fails, sound_part
 from trackalt_edge.estimation.features import describe_filter, describe_update, describe_window, squashed
@@ -22,10 +35,8 @@ from trackalt_edge.estimation.radar_watch import RADAR_WATCH, pardon
 from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.estimation.steps import JUMPS, jump_m, learn_jump
 from trackalt_edge.estimation.surface import TrackView, track_variance_m2, track_view
-from trackalt_edge.estimation.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK, drop
-from trackalt_edge.site_model import FEATURE_COUNT, FEATURES, MODES, SiteModel, Stage
-
-Bytes: TypeAlias = NDArray[np.uint8]
+from trackalt_edge.estimation.tracks import MAX_TRACKS, NO_TRACK, TABLE, TRACK, Tracks, drop
+from trackalt_edge.site_model import FEATURE_COUNT, FEATURES, MODES, Features, Radars, Site, SiteModel, Sites, Stage
 
 # Horizontal manoeuvres are averaged over this long.
 MOTION_TIME_S = 20.0
@@ -84,7 +95,7 @@ class Move(NamedTuple):
 
 
 @compiled
-def _follow(site: Record, state: Record, track: Record, update: Record, time: float, place: Place) -> Move:
+def _follow(site: Site, state: State, track: Track, update: Update, time: float, place: Place) -> Move:
     """Move the track to this update. Where the feed gives no velocity, it comes from the positions."""
     if track.updates == 0:
         track.time, track.alt_m, track.correction_m = time, update.alt_m, site.constant_m * site.uses_physics
@@ -116,7 +127,7 @@ def _follow(site: Record, state: Record, track: Record, update: Record, time: fl
 
 @compiled
 def _debiased_tracker(
-    site: Record, radars: Record, state: Record, track: Record, update: Record, view: TrackView
+    site: Site, radars: Radars, state: State, track: Track, update: Update, view: TrackView
 ) -> tuple[float, float, float]:
     """The tracker's altitude without its bias, the variance of what is left, and the live part of that bias."""
     if view.nearest_sight.range_m > site.reach_m:
@@ -132,15 +143,15 @@ def _debiased_tracker(
 
 @compiled
 def _estimate_tracked(
-    site: Record,
-    radars: Record,
-    state: Record,
-    track: Record,
-    update: Record,
+    site: Site,
+    radars: Radars,
+    state: State,
+    track: Track,
+    update: Update,
     time: float,
     place: Place,
-    estimate: Record,
-    out: Record,
+    estimate: Estimate,
+    out: Features,
 ) -> bool:
     """Fill in the estimate and the features. Returns whether they are fit for the CNN-LSTM."""
     usual_climb = envelope.within(track.v_up_mps, site.climb_span_mps) and not math.isnan(update.v_up_mps)
@@ -193,7 +204,7 @@ def _estimate_tracked(
 
 @compiled
 def estimate_one(
-    site: Record, radars: Record, state: Record, tracks: Record, stated: Record, estimate: Record, out: Record
+    site: Site, radars: Radars, state: State, tracks: Tracks, stated: Update, estimate: Estimate, out: Features
 ) -> None:
     update = sound_part(state.columns, stated)
     estimate.slot, estimate.doubt_m, estimate.first_step, estimate.new_plot = NO_TRACK, 0.0, False, False
@@ -237,13 +248,13 @@ def _copy(source: Bytes, target: Bytes) -> None:
 
 @entry_point
 def estimate_all(
-    sites: Record,
-    radars: Record,
-    states: Record,
-    tracks: Record,
-    updates: Record,
-    estimates: Record,
-    features: Record,
+    sites: Sites,
+    radars: Radars,
+    states: NDArray[np.void],
+    tracks: Tracks,
+    updates: Updates,
+    estimates: Estimates,
+    features: NDArray[np.void],
     learnt: Bytes,
     spare: Bytes,
 ) -> None:

@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import WINDOW_UPDATES, Record
+from trackalt_bridge.records import WINDOW_UPDATES, Update
+from trackalt_edge.estimation import Estimate, Track
 from trackalt_edge.estimation.geometry import Sight, clipped, cos_aspect, length
 from trackalt_edge.estimation.imm import LEVEL, Belief
 from trackalt_edge.estimation.physics import Measurement
 from trackalt_edge.estimation.surface import WARP
-from trackalt_edge.site_model import DRIFT_TIMES, MODES
+from trackalt_edge.site_model import DRIFT_TIMES, MODES, Features, Input, Inputs, Site
 
 DRIFT_MEMORY = (0.25, 0.08, 0.025)  # per measurement
 CLIMB_MEMORY_S = 60.0
@@ -32,7 +34,7 @@ def expected_size(mean: float, sigma: float) -> float:
 
 @compiled
 def describe_update(
-    site: Record, track: Record, update: Record, radar: int, sight: Sight, snr_db: float, out: Record
+    site: Site, track: Track, update: Update, radar: int, sight: Sight, snr_db: float, out: Features
 ) -> None:
     """What the update itself says, as seen from its radar or else the nearest one."""
     out.youth = 1 / (1 + track.updates / 8)
@@ -52,13 +54,13 @@ def describe_update(
 
 @compiled
 def describe_filter(
-    site: Record,
-    track: Record,
+    site: Site,
+    track: Track,
     belief: Belief,
     measured: Measurement,
-    estimate: Record,
+    estimate: Estimate,
     track_alt_m: float,
-    out: Record,
+    out: Features,
 ) -> None:
     """What the physics stage made of the update."""
     sigma_m, alt_m = estimate.sigma_m, track.alt_m + estimate.correction_m
@@ -106,7 +108,7 @@ def describe_filter(
 
 
 @compiled
-def describe_window(site: Record, track: Record, dt_s: float, climb_mps: float, estimate: Record, out: Record) -> None:
+def describe_window(site: Site, track: Track, dt_s: float, climb_mps: float, estimate: Estimate, out: Features) -> None:
     """The tracker's error over the window, as it looked then and as it looks from the present estimate."""
     latest, count = track.updates % WINDOW_UPDATES, min(track.updates + 1, WINDOW_UPDATES)
     last_error_m = expected_size(estimate.correction_m, estimate.sigma_m)
@@ -130,14 +132,14 @@ def describe_window(site: Record, track: Record, dt_s: float, climb_mps: float, 
 
 
 @compiled
-def scaled(network_input: Record, features: Record) -> float:
+def scaled(network_input: Input, features: NDArray[np.float32]) -> float:
     """One input of a network, within the range that int8 holds at 1/128 a step."""
     value = (features[np.uint32(network_input.feature)] - network_input.centre) * network_input.gain
     return clipped(value, _INPUT_LIMITS[0], _INPUT_LIMITS[1])
 
 
 @entry_point
-def scale_all(inputs: Record, features: Record, out: Record) -> None:
+def scale_all(inputs: Inputs, features: NDArray[np.float32], out: NDArray[np.float32]) -> None:
     for row in range(len(features)):
         for column in range(len(inputs)):
             out[row, column] = scaled(inputs[column], features[row])

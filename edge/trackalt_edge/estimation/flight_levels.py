@@ -6,11 +6,12 @@ spacing, and the network learns from the site's own flights how far to trust the
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_edge.estimation import Track
 from trackalt_edge.estimation.imm import LEVEL
 from trackalt_edge.estimation.level_flight import FAST_MPS
 
@@ -27,10 +28,11 @@ ELSEWHERE_M = 1000.0
 
 _LEVEL = np.dtype([(name, "f8") for name in ("alt_m", "tracks", "precision")])
 FLIGHT_LEVELS = np.dtype([("time", "f8"), ("used", "i8"), ("levels", _LEVEL, (MOST_LEVELS,))])
+FlightLevels: TypeAlias = Any
 
 
 @compiled
-def _show(known: Record, time: float, alt_m: float, variance_m2: float) -> None:
+def _show(known: FlightLevels, time: float, alt_m: float, variance_m2: float) -> None:
     kept, known.time = math.exp(-abs(time - known.time) / MEMORY_S), time
     same, faintest = -1, 0
     for index in range(known.used):
@@ -50,7 +52,7 @@ def _show(known: Record, time: float, alt_m: float, variance_m2: float) -> None:
 
 
 @compiled
-def hint(known: Record, track: Record, speed_mps: float) -> tuple[float, float]:
+def hint(known: FlightLevels, track: Track, speed_mps: float) -> tuple[float, float]:
     """If the track is level: the chance that it is on a known level, and how much higher that makes it."""
     own = track.modes[LEVEL]
     if speed_mps < FAST_MPS or track.measurements == 0:

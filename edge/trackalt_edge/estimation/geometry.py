@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_edge.site_model import Radar
 
 EQUATOR_RADIUS_M = 6_378_137.0
 ECCENTRICITY_SQUARED = 6.69437999014e-3
@@ -73,7 +73,7 @@ def shifted(place: Place, east_m: float, north_m: float) -> Place:
 
 
 @compiled
-def sight_from(radar: Record, place: Place, alt_m: float) -> Sight:
+def sight_from(radar: Radar, place: Place, alt_m: float) -> Sight:
     line = moved(moved(place.ground_m, place.up, alt_m), radar.position_m, -1.0)
     east_m, north_m = dot(line, radar.east), dot(line, radar.north)
     range_m = max(math.sqrt(dot(line, line)), MIN_RANGE_M)

@@ -1,13 +1,13 @@
 """The vertical filter: interacting multiple models of altitude and climb rate, with soft outlier rejection."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
-from trackalt_edge.site_model import MODES
+from trackalt_edge.site_model import MODES, Site
 
 LEVEL, MANOEUVRE, LOST = 0, 3, 4
 # An outlier is drawn from a Cauchy distribution this many times wider than the noise.
@@ -16,9 +16,10 @@ OUTLIER_WIDTH = 4.0
 LOST_PER_S, LOST_FOR_S, LOST_RMSES, LOST_CLIMB_MPS = 2e-5, 10.0, 3.0, 10.0
 
 MODE = np.dtype([(name, "f8") for name in ("weight", "alt_m", "climb_mps", "alt_var", "cross_var", "climb_var")])
+Modes: TypeAlias = NDArray[np.void]
 
 
-def set_lost_mode(site: Record) -> None:
+def set_lost_mode(site: Site) -> None:
     """Now and then a track is suddenly far from where the filter has it: it dives, or has passed to another aircraft.
 
     Without a mode for that, each plot would pass for an outlier. Recordings have too few of them to tune it on.
@@ -40,7 +41,7 @@ class Belief(NamedTuple):
 
 
 @compiled
-def start(site: Record, modes: Record, alt_m: float, alt_var: float) -> None:
+def start(site: Site, modes: Modes, alt_m: float, alt_var: float) -> None:
     for index in range(MODES):
         mode = modes[index]
         mode.weight = site.start_mode[index]
@@ -50,7 +51,7 @@ def start(site: Record, modes: Record, alt_m: float, alt_var: float) -> None:
 
 
 @compiled
-def belief(modes: Record) -> Belief:
+def belief(modes: Modes) -> Belief:
     alt_m = climb_mps = alt_var = cross_var = climb_var = 0.0
     for index in range(MODES):
         alt_m += modes[index].weight * modes[index].alt_m
@@ -65,7 +66,7 @@ def belief(modes: Record) -> Belief:
 
 
 @compiled
-def predict(site: Record, modes: Record, scratch: Record, dt_s: float) -> None:
+def predict(site: Site, modes: Modes, scratch: Modes, dt_s: float) -> None:
     """Let the modes switch into each other, and move each on by `dt_s`."""
     reference_m = modes[LEVEL].alt_m  # moments about a nearby altitude lose no precision
     for index in range(MODES):
@@ -107,7 +108,7 @@ def predict(site: Record, modes: Record, scratch: Record, dt_s: float) -> None:
 
 
 @compiled
-def update(site: Record, modes: Record, at_m: float, innovation_m: float, slope: float, noise_var: float) -> float:
+def update(site: Site, modes: Modes, at_m: float, innovation_m: float, slope: float, noise_var: float) -> float:
     """Take in a measurement, linearised at altitude `at_m`. Returns the probability that it was no outlier."""
     total = honest_total = 0.0
     for index in range(MODES):

@@ -5,12 +5,14 @@ the path, and that says something about the shifts. It also says whether the tra
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_edge.estimation import State, Track
 from trackalt_edge.estimation import calibration as live
+from trackalt_edge.estimation.calibration import Calibration
 from trackalt_edge.estimation.geometry import clipped
 from trackalt_edge.estimation.radar_watch import DRIFTED_RAD, MAX_SHIFT_RAD
 
@@ -36,8 +38,11 @@ CONFIRMING_LEGS = 30
 # Means over a leg, or over a level. The altitude is the tracker's without its trained bias.
 _MEANS = [("alt_m", "f8"), ("bias_m", "f8"), ("variance_m2", "f8"), ("effect", "f4", (live.SHIFTS,))]
 LEG = np.dtype([("start_time", "f8"), ("updates", "i8"), *_MEANS], align=True)  # sums, until it ends
+Leg: TypeAlias = Any
 LEVEL = np.dtype([("legs", "i8"), *_MEANS], align=True)
+Level: TypeAlias = Any
 LEVEL_WATCH = np.dtype([("legs", "i8"), ("foreign_log_odds", "f8"), ("foreign", "?")], align=True)
+LevelWatch: TypeAlias = Any
 
 
 @compiled
@@ -47,7 +52,7 @@ def _log_density(miss_m: float, variance_m2: float) -> float:
 
 
 @compiled
-def _weigh_site(watch: Record, calibration: Record, shifts: int, log_odds: float) -> None:
+def _weigh_site(watch: LevelWatch, calibration: Calibration, shifts: int, log_odds: float) -> None:
     watch.legs += 1
     log_odds = watch.foreign_log_odds + clipped(log_odds, -MOST_LOG_ODDS, MOST_LOG_ODDS)
     watch.foreign_log_odds = clipped(log_odds, -LOG_ODDS_LIMIT / 2, LOG_ODDS_LIMIT)
@@ -61,7 +66,7 @@ def _weigh_site(watch: Record, calibration: Record, shifts: int, log_odds: float
 
 
 @compiled
-def _end_leg(state: Record, leg: Record, level: Record, shifts: int, looks_level: bool) -> None:
+def _end_leg(state: State, leg: Leg, level: Level, shifts: int, looks_level: bool) -> None:
     calibration, per_update = state.calibration, 1 / leg.updates
     rise_m, bias_rise_m = leg.alt_m * per_update - level.alt_m, leg.bias_m * per_update - level.bias_m
     leg_var, level_var = LEG_VARIANCE_SHARE * leg.variance_m2 * per_update, level.variance_m2 + WANDER_M2PS * LEG_S
@@ -83,7 +88,7 @@ def _end_leg(state: Record, leg: Record, level: Record, shifts: int, looks_level
 
 @compiled
 def follow_level(
-    state: Record, track: Record, shifts: int, bias_m: float, variance_m2: float, speed_mps: float, climb_mps: float
+    state: State, track: Track, shifts: int, bias_m: float, variance_m2: float, speed_mps: float, climb_mps: float
 ) -> None:
     """Add the track's latest update to its leg. `state.tracker_effect` must be that update's."""
     leg, ended = track.leg, track.time - track.leg.start_time >= LEG_S

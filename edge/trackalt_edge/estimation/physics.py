@@ -4,13 +4,14 @@ import math
 from typing import NamedTuple
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, SAME_PLOT_S, Record
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, SAME_PLOT_S, Update
+from trackalt_edge.estimation import State, Track, imm, radar_watch
 from trackalt_edge.estimation import calibration as live
-from trackalt_edge.estimation import imm, radar_watch
 from trackalt_edge.estimation.admission import has_altitude
 from trackalt_edge.estimation.column_checks import UNUSED_DEAD_PLOTS
 from trackalt_edge.estimation.geometry import Place, Sight, clipped, cos_aspect, length, shifted, sight_from
 from trackalt_edge.estimation.surface import bias_rad, bias_terms, plot_variance_m2
+from trackalt_edge.site_model import Radar, Radars, Site
 
 NO_RADAR = -1
 # Until a track has this many measurements, its innovations say more about the filter's start than about a radar.
@@ -38,7 +39,7 @@ def no_measurement() -> Measurement:
 
 
 @compiled
-def radar_of(site: Record, radars: Record, radar_id: float) -> int:
+def radar_of(site: Site, radars: Radars, radar_id: float) -> int:
     if not site.uses_radar_id:
         return 0 if len(radars) == 1 else NO_RADAR
     for index in range(len(radars)):
@@ -48,13 +49,13 @@ def radar_of(site: Record, radars: Record, radar_id: float) -> int:
 
 
 @compiled
-def plot_age_s(update: Record) -> float:
+def plot_age_s(update: Update) -> float:
     """How long before the update its plot was made."""
     return 0.0 if math.isnan(update.plot_time) else update.time - update.plot_time
 
 
 @compiled
-def take_new_plot(track: Record, update: Record, time: float) -> bool:
+def take_new_plot(track: Track, update: Update, time: float) -> bool:
     """Whether the update brings a plot that this track has not seen; it is then remembered."""
     age_s = plot_age_s(update)
     if not has_altitude(update.plot_alt_m) or not -SAME_PLOT_S <= age_s <= NEW_TRACK_AFTER_S:
@@ -71,7 +72,7 @@ def take_new_plot(track: Record, update: Record, time: float) -> bool:
 
 
 @compiled
-def start_filter(site: Record, track: Record, time: float, alt_m: float, variance_m2: float) -> None:
+def start_filter(site: Site, track: Track, time: float, alt_m: float, variance_m2: float) -> None:
     imm.start(site, track.modes, alt_m, site.start_spread * variance_m2)
     track.filter_time = time
     for shift in range(live.SHIFTS):
@@ -79,7 +80,7 @@ def start_filter(site: Record, track: Record, time: float, alt_m: float, varianc
 
 
 @compiled
-def _advance(site: Record, state: Record, track: Record, time: float) -> float:
+def _advance(site: Site, state: State, track: Track, time: float) -> float:
     dt_s = max(time - track.filter_time, 0.0)
     imm.predict(site, track.modes, state.mode_scratch, dt_s)
     track.filter_time += dt_s
@@ -87,7 +88,7 @@ def _advance(site: Record, state: Record, track: Record, time: float) -> float:
 
 
 @compiled
-def _linearised_bias(site: Record, radar: Record, sight: Sight, alt_var: float) -> tuple[float, float, float]:
+def _linearised_bias(site: Site, radar: Radar, sight: Sight, alt_var: float) -> tuple[float, float, float]:
     """Mean, slope and leftover variance of the plot's bias over the altitudes that the filter believes in.
 
     Near the ground the bias can change faster than the altitude, so one look-up at the estimate is not enough.
@@ -105,7 +106,7 @@ def _linearised_bias(site: Record, radar: Record, sight: Sight, alt_var: float) 
 
 @compiled
 def _calibrate(
-    state: Record, radars: Record, track: Record, index: int, range_m: float, innovation_m: float, innovation_var: float
+    state: State, radars: Radars, track: Track, index: int, range_m: float, innovation_m: float, innovation_var: float
 ) -> None:
     """Let the live calibration learn from a plot, once its `effect` is set."""
     watch, calibration, usual = state.radars, state.calibration, radars[index].usual_surprise
@@ -127,7 +128,7 @@ def _calibrate(
 
 @compiled
 def measure_plot(
-    site: Record, radars: Record, state: Record, track: Record, index: int, place: Place, snr_db: float
+    site: Site, radars: Radars, state: State, track: Track, index: int, place: Place, snr_db: float
 ) -> Measurement:
     """Filter the plot that `take_new_plot` took, and let the live calibration learn from it."""
     radar, effect, shifts = radars[index], state.calibration.effect, live.offset_of(len(radars))
@@ -167,7 +168,7 @@ def measure_plot(
 
 
 @compiled
-def tracker_lift_m(radars: Record, state: Record) -> tuple[float, float]:
+def tracker_lift_m(radars: Radars, state: State) -> tuple[float, float]:
     """How much the absorbed shifts lift the tracker's altitude, and how far unfit radars may move it beyond that."""
     calibration, effect = state.calibration, state.tracker_effect
     lift_m, unabsorbed_m = live.lift_m(calibration, live.offset_of(len(radars)), effect), 0.0
@@ -180,7 +181,7 @@ def tracker_lift_m(radars: Record, state: Record) -> tuple[float, float]:
 
 @compiled
 def measure_track(
-    site: Record, state: Record, track: Record, alt_m: float, variance_m2: float, jump_m: float, rise_m: float
+    site: Site, state: State, track: Track, alt_m: float, variance_m2: float, jump_m: float, rise_m: float
 ) -> Measurement:
     """Where the feed has no plots, filter the tracker's own de-biased altitude.
 
@@ -198,7 +199,7 @@ def measure_track(
 
 
 @compiled
-def blend(site: Record, track: Record, belief: imm.Belief, track_alt_m: float, track_var: float) -> tuple[float, float]:
+def blend(site: Site, track: Track, belief: imm.Belief, track_alt_m: float, track_var: float) -> tuple[float, float]:
     """Altitude and sigma now, from the filter and from the de-biased tracker, whose errors overlap.
 
     The tracker has seen plots that a timed report leaves out, and it takes over as the filter coasts.

@@ -1,14 +1,21 @@
 """Where radars check one another: notice one that has stepped, and decide which are fit to use."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
-from trackalt_edge.estimation.calibration import ANTENNA_SPREAD_RAD, CLIP_SIGMAS, PER_RADAR, offset_of, reopen
+from trackalt_edge.estimation.calibration import (
+    ANTENNA_SPREAD_RAD,
+    CLIP_SIGMAS,
+    PER_RADAR,
+    Calibration,
+    offset_of,
+    reopen,
+)
 from trackalt_edge.estimation.geometry import clipped
-from trackalt_edge.site_model import MAX_RADARS
+from trackalt_edge.site_model import MAX_RADARS, Radars
 
 # Work on an antenna moves it by about this much, and tilts it by a part of that.
 STEP_RAD = math.radians(0.05)
@@ -56,10 +63,11 @@ RADAR_WATCH = np.dtype(
     ],
     align=True,
 )
+RadarWatch: TypeAlias = Any
 
 
 @compiled
-def _reopen(watch: Record, calibration: Record, radar: int, step_rad: float) -> None:
+def _reopen(watch: RadarWatch, calibration: Calibration, radar: int, step_rad: float) -> None:
     """Let this radar's shifts move. What the others saw was its doing, through the tracks that they share."""
     reopen(calibration, offset_of(radar), step_rad)
     for tilt in range(1, PER_RADAR):
@@ -70,7 +78,7 @@ def _reopen(watch: Record, calibration: Record, radar: int, step_rad: float) -> 
 
 
 @compiled
-def pardon(watch: Record) -> None:
+def pardon(watch: RadarWatch) -> None:
     """Drop all that stands against the radars."""
     watch.stepped = watch.disturbed = watch.misfit = False
     watch.quick_excess = watch.unabsorbed_rad = 0.0
@@ -80,7 +88,7 @@ def pardon(watch: Record) -> None:
 
 
 @compiled
-def glance(watch: Record, radar: int, usual_surprise: float, sigmas: float) -> None:
+def glance(watch: RadarWatch, radar: int, usual_surprise: float, sigmas: float) -> None:
     """Notice within seconds that the plots as a whole are not as in training."""
     excess = min(sigmas**2, CLIP_SIGMAS**2) / max(usual_surprise, 1.0) - 1
     watch.quick_excess += (excess - watch.quick_excess) / QUICK_MEMORY_PLOTS
@@ -89,12 +97,14 @@ def glance(watch: Record, radar: int, usual_surprise: float, sigmas: float) -> N
 
 
 @compiled
-def is_alarmed(watch: Record) -> bool:
+def is_alarmed(watch: RadarWatch) -> bool:
     return watch.stepped or watch.disturbed or 1 + watch.quick_excess > UNFIT_SURPRISE
 
 
 @compiled
-def watch_for_step(watch: Record, calibration: Record, radar: int, usual_surprise: float, sigmas: float) -> None:
+def watch_for_step(
+    watch: RadarWatch, calibration: Calibration, radar: int, usual_surprise: float, sigmas: float
+) -> None:
     """Notice a small step, from innovations that lean to one side."""
     sigmas = clipped(sigmas, -CLIP_SIGMAS, CLIP_SIGMAS)
     watch.pull[radar] += (sigmas - watch.pull[radar]) / MEMORY_PLOTS
@@ -106,7 +116,7 @@ def watch_for_step(watch: Record, calibration: Record, radar: int, usual_surpris
 
 @compiled
 def watch_for_leap(
-    watch: Record, calibration: Record, radar: int, track_key: int, sigmas: float, off_rad: float
+    watch: RadarWatch, calibration: Calibration, radar: int, track_key: int, sigmas: float, off_rad: float
 ) -> None:
     """Notice a large step within a few plots. One track's manoeuvre or damaged plot cannot pass for one."""
     if abs(sigmas) < CLIP_SIGMAS or off_rad * watch.leap_rad[radar] < 0:
@@ -120,7 +130,7 @@ def watch_for_leap(
 
 
 @compiled
-def _anchor(calibration: Record, radars: int, fitted: int) -> None:
+def _anchor(calibration: Calibration, radars: int, fitted: int) -> None:
     """Radars that move together still agree, so plots hardly show it. Most radars staying put is likelier."""
     for sign in (-1.0, 1.0):
         count, shared_rad = 0, math.inf
@@ -134,7 +144,7 @@ def _anchor(calibration: Record, radars: int, fitted: int) -> None:
 
 
 @compiled
-def review(watch: Record, calibration: Record, radars: Record, radar: int, elapsed_s: float) -> None:
+def review(watch: RadarWatch, calibration: Calibration, radars: Radars, radar: int, elapsed_s: float) -> None:
     """Decide whether this radar is fit, and whether enough of them are for the model to be."""
     was_unfit = watch.unfit[radar] > 0
     too_far = abs(calibration.shift_rad[offset_of(radar)]) > MAX_SHIFT_RAD * (0.9 if was_unfit else 1.0)

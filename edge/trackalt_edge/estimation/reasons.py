@@ -1,11 +1,13 @@
 """Why an answer is `outside`, and how often each status and reason has been given."""
 
 from enum import IntEnum
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record, Status
+from trackalt_bridge.records import Status
+from trackalt_edge.estimation import Estimate
 
 
 class Reason(IntEnum):
@@ -39,11 +41,13 @@ REASONS = len(Reason)
 BLOCK_ANSWERS, MEMORY_ANSWERS = 20, 400
 
 COUNTS = np.dtype([("answers", "i8", (len(Status),)), ("outside", "i8", (REASONS,))])
+Counts: TypeAlias = Any
 SHARES = np.dtype([("block_answers", "i8"), ("outside", "f8", (REASONS,))])
+Shares: TypeAlias = Any
 
 
 @compiled
-def count(counts: Record, shares: Record, estimate: Record) -> None:
+def count(counts: Counts, shares: Shares, estimate: Estimate) -> None:
     counts.answers[estimate.status] += 1
     if estimate.status == Status.OUTSIDE.value:
         counts.outside[estimate.reason] += 1

@@ -5,12 +5,15 @@ climb rate in proportion. The feed itself shows that proportion, and how large j
 """
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_bridge.records import Update
+from trackalt_edge.estimation import Track
 from trackalt_edge.estimation.envelope import within
+from trackalt_edge.site_model import Site
 
 MEMORY_JUMPS = 1000.0
 FIRST_JUMPS = 100
@@ -26,16 +29,17 @@ UNEXPLAINED_SPREAD = 4.0
 OWN_SHARE, OWN_MEMORY_JUMPS = 1.0, 8.0
 
 JUMPS = np.dtype([(name, "f8") for name in ("count", "size_m", "products", "witness_squares", "unexplained_m")])
+Jumps: TypeAlias = Any
 
 
 @compiled
-def jump_m(track: Record, update: Record, dt_s: float) -> float:
+def jump_m(track: Track, update: Update, dt_s: float) -> float:
     """How far the tracker's altitude is from where its climb rate would have taken it."""
     return update.alt_m - track.alt_m - track.v_up_mps * dt_s
 
 
 @compiled
-def _witness(site: Record, track: Record, update: Record) -> float:
+def _witness(site: Site, track: Track, update: Update) -> float:
     """What else the innovation shows in: the climb rate or, failing that, the plot. NaN if the update lacks it."""
     if site.uses_climb:
         return update.v_up_mps - track.v_up_mps
@@ -43,7 +47,7 @@ def _witness(site: Record, track: Record, update: Record) -> float:
 
 
 @compiled
-def is_step(site: Record, jumps: Record, track: Record, update: Record, dt_s: float, suspected: bool) -> bool:
+def is_step(site: Site, jumps: Jumps, track: Track, update: Update, dt_s: float, suspected: bool) -> bool:
     if jumps.count < FIRST_JUMPS:
         return False
     explained_m = _witness(site, track, update) * jumps.products / max(jumps.witness_squares, 1e-9)
@@ -61,7 +65,7 @@ def is_step(site: Record, jumps: Record, track: Record, update: Record, dt_s: fl
 
 
 @compiled
-def learn_jump(site: Record, jumps: Record, track: Record, update: Record, dt_s: float) -> None:
+def learn_jump(site: Site, jumps: Jumps, track: Track, update: Update, dt_s: float) -> None:
     """From an update that continues its track."""
     whole_m, witness, span = jump_m(track, update, dt_s), _witness(site, track, update), site.climb_span_mps
     if math.isnan(witness) or (

@@ -3,11 +3,22 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_bridge.records import Floats
 from trackalt_edge.estimation.calibration import add_effect, offset_of
 from trackalt_edge.estimation.geometry import Place, Sight, clipped, sight_from
-from trackalt_edge.site_model import ELEVATION_KNOTS, PLOT_NOISE_TERMS, SURFACE_TERMS, TRACK_NOISE_TERMS
+from trackalt_edge.site_model import (
+    ELEVATION_KNOTS,
+    PLOT_NOISE_TERMS,
+    SURFACE_TERMS,
+    TRACK_NOISE_TERMS,
+    Radar,
+    Radars,
+    Site,
+)
 
 # Knots are even in sin(e) / (|sin(e)| + WARP): 0.05° apart at the horizon, where ground reflection ripples, and
 # 0.3° apart at 20°. They run from 3° below the horizon to the zenith.
@@ -38,7 +49,7 @@ def knot_position(sin_elevation: float) -> float:
 
 
 @compiled
-def bias_terms(site: Record, sight: Sight) -> Terms:
+def bias_terms(site: Site, sight: Sight) -> Terms:
     """Pointing, refraction (range and its square), a height offset, and six harmonics of azimuth."""
     r = min(sight.range_m / site.range_scale_m, 4.0)
     c1, s1 = sight.cos_azimuth, sight.sin_azimuth
@@ -51,7 +62,7 @@ def bias_terms(site: Record, sight: Sight) -> Terms:
 
 
 @compiled
-def bias_rad(surface: Record, terms: Terms, sin_elevation: float) -> float:
+def bias_rad(surface: NDArray[np.float32], terms: Terms, sin_elevation: float) -> float:
     position = knot_position(sin_elevation)
     knot = int(position)
     below = above = 0.0
@@ -62,7 +73,7 @@ def bias_rad(surface: Record, terms: Terms, sin_elevation: float) -> float:
 
 
 @compiled
-def plot_noise_terms(site: Record, sight: Sight, cos_aspect: float, snr_db: float) -> Terms:
+def plot_noise_terms(site: Site, sight: Sight, cos_aspect: float, snr_db: float) -> Terms:
     """A floor, angle noise that grows near the ground, thermal noise, and stand-ins for SNR where it is absent."""
     r2 = (sight.range_m / site.range_scale_m) ** 2
     low = (max(sight.sin_elevation, 0.0) * (180 / math.pi)) ** 2
@@ -74,7 +85,7 @@ def plot_noise_terms(site: Record, sight: Sight, cos_aspect: float, snr_db: floa
 
 
 @compiled
-def plot_variance_m2(site: Record, radar: Record, sight: Sight, cos_aspect: float, snr_db: float) -> float:
+def plot_variance_m2(site: Site, radar: Radar, sight: Sight, cos_aspect: float, snr_db: float) -> float:
     terms = plot_noise_terms(site, sight, cos_aspect, snr_db)
     weights = radar.plot_noise[0 if math.isnan(snr_db) else 1]
     variance = 0.0
@@ -84,14 +95,14 @@ def plot_variance_m2(site: Record, radar: Record, sight: Sight, cos_aspect: floa
 
 
 @compiled
-def radar_weight(site: Record, sight: Sight) -> float:
+def radar_weight(site: Site, sight: Sight) -> float:
     """A radar's say in the tracker's altitude: its height error grows with range, and it is blind below the horizon."""
     seen = clipped(0.5 + sight.sin_elevation / HORIZON_RAD, 0.01, 1.0)
     return seen / ((sight.range_m / site.range_scale_m) ** 2 + 0.05)
 
 
 @compiled
-def track_view(site: Record, radars: Record, place: Place, alt_m: float, effect: Record) -> TrackView:
+def track_view(site: Site, radars: Radars, place: Place, alt_m: float, effect: Floats) -> TrackView:
     """Also fills in the `effect` of each live shift on the tracker's altitude."""
     total = bias_m = 0.0
     shifts = offset_of(len(radars))
@@ -121,7 +132,7 @@ def track_noise_terms(view: TrackView, updates: int, sigma_m: float) -> Terms:
 
 
 @compiled
-def track_variance_m2(site: Record, view: TrackView, updates: int, sigma_m: float) -> float:
+def track_variance_m2(site: Site, view: TrackView, updates: int, sigma_m: float) -> float:
     terms = track_noise_terms(view, updates, sigma_m)
     weights = site.track_noise[0 if math.isnan(sigma_m) else 1]
     variance = 0.0

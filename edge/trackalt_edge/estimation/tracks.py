@@ -1,9 +1,12 @@
 """The table of live tracks: found by id, and dropped when silent or when the table is full."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, TRACK_ID_BYTES, WINDOW_UPDATES, Record
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, TRACK_ID_BYTES, WINDOW_UPDATES, Bytes
 from trackalt_edge.estimation.calibration import SHIFTS
 from trackalt_edge.estimation.imm import MODE
 from trackalt_edge.estimation.level_flight import LEG, LEVEL
@@ -57,12 +60,14 @@ TRACK = np.dtype(
     ],
     align=True,
 )
+Tracks: TypeAlias = NDArray[np.void]
 
 TABLE = np.dtype([("buckets", "i4", (BUCKETS,)), ("free", "i4"), ("used", "i4"), ("evicted", "i8")], align=True)
+Table: TypeAlias = Any
 
 
 @compiled
-def bucket_of(track_id: Record) -> int:
+def bucket_of(track_id: Bytes) -> int:
     """FNV-1a."""
     digest = 0x811C9DC5
     for position in range(TRACK_ID_BYTES):
@@ -73,7 +78,7 @@ def bucket_of(track_id: Record) -> int:
 
 
 @compiled
-def same_id(a: Record, b: Record) -> bool:
+def same_id(a: Bytes, b: Bytes) -> bool:
     for position in range(TRACK_ID_BYTES):
         if a[position] != b[position]:
             return False
@@ -83,7 +88,7 @@ def same_id(a: Record, b: Record) -> bool:
 
 
 @compiled
-def find(table: Record, tracks: Record, track_id: Record) -> tuple[int, int]:
+def find(table: Table, tracks: Tracks, track_id: Bytes) -> tuple[int, int]:
     """The slots of the track that holds this id, and of the one on trial for it."""
     holder = rival = NO_TRACK
     slot = table.buckets[bucket_of(track_id)]
@@ -98,27 +103,27 @@ def find(table: Record, tracks: Record, track_id: Record) -> tuple[int, int]:
 
 
 @compiled
-def _unlink(tracks: Record, slot: int) -> None:
+def _unlink(tracks: Tracks, slot: int) -> None:
     tracks[tracks[slot].newer].older = tracks[slot].older
     tracks[tracks[slot].older].newer = tracks[slot].newer
 
 
 @compiled
-def _link_as_latest(tracks: Record, slot: int) -> None:
+def _link_as_latest(tracks: Tracks, slot: int) -> None:
     tracks[slot].newer, tracks[slot].older = NO_TRACK, tracks[NO_TRACK].older
     tracks[tracks[NO_TRACK].older].newer = slot
     tracks[NO_TRACK].older = slot
 
 
 @compiled
-def hear(tracks: Record, slot: int, elapsed_s: float) -> None:
+def hear(tracks: Tracks, slot: int, elapsed_s: float) -> None:
     _unlink(tracks, slot)
     _link_as_latest(tracks, slot)
     tracks[slot].heard_s = elapsed_s
 
 
 @compiled
-def drop(table: Record, tracks: Record, slot: int) -> None:
+def drop(table: Table, tracks: Tracks, slot: int) -> None:
     if slot == NO_TRACK:
         return
     track = tracks[slot]
@@ -135,7 +140,7 @@ def drop(table: Record, tracks: Record, slot: int) -> None:
 
 
 @compiled
-def add(table: Record, tracks: Record, track_id: Record, on_trial: bool, elapsed_s: float) -> int:
+def add(table: Table, tracks: Tracks, track_id: Bytes, on_trial: bool, elapsed_s: float) -> int:
     """A slot for a new track. The longest-silent track makes room if it has ended, or if the table is full."""
     silent = tracks[NO_TRACK].newer
     if table.free == NO_TRACK and silent != NO_TRACK:

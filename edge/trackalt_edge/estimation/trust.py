@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import COASTING_AFTER_S, NEW_TRACK_AFTER_S, Record, Status
-from trackalt_edge.estimation import envelope
+from trackalt_bridge.records import COASTING_AFTER_S, NEW_TRACK_AFTER_S, Status, Update
+from trackalt_edge.estimation import Estimate, State, Track, envelope
 from trackalt_edge.estimation.admission import has_altitude
 from trackalt_edge.estimation.calibration import WILD_SIGMAS
 from trackalt_edge.estimation.column_checks import DEAD_PLOTS, Check, fails
 from trackalt_edge.estimation.physics import plot_age_s
 from trackalt_edge.estimation.radar_watch import is_alarmed
 from trackalt_edge.estimation.reasons import Reason
-from trackalt_edge.site_model import Stage
+from trackalt_edge.site_model import Site, Stage
 
 WARMING_UPDATES = 5
 # The feed's shares forget over this many updates.
@@ -59,7 +59,7 @@ class Setting(NamedTuple):
 
 
 @compiled
-def _has_wild_plot(site: Record, track: Record, update: Record, sigmas: float) -> bool:
+def _has_wild_plot(site: Site, track: Track, update: Update, sigmas: float) -> bool:
     if not site.uses_plots or math.isnan(update.plot_alt_m):
         return False
     age_s = plot_age_s(update)
@@ -69,13 +69,13 @@ def _has_wild_plot(site: Record, track: Record, update: Record, sigmas: float) -
 
 
 @compiled
-def _is_off_map(state: Record, setting: Setting) -> bool:
+def _is_off_map(state: State, setting: Setting) -> bool:
     """Where radars check one another, their plots say whether the model fits. Otherwise only the map can."""
     return not setting.in_reach or not (setting.covered or state.radars.confirmed)
 
 
 @compiled
-def _watch_feed(state: Record, update: Record, setting: Setting) -> None:
+def _watch_feed(state: State, update: Update, setting: Setting) -> None:
     feed = state.feed
     off_map = _is_off_map(state, setting)
     feed.updates += 1
@@ -92,7 +92,7 @@ def _watch_feed(state: Record, update: Record, setting: Setting) -> None:
 
 @compiled
 def _fault_of_columns(
-    site: Record, state: Record, track: Record, update: Record, setting: Setting, sigmas: float
+    site: Site, state: State, track: Track, update: Update, setting: Setting, sigmas: float
 ) -> Reason:
     """Why the update's columns are not fit for the CNN-LSTM."""
     if fails(state.columns, Check.SPEED):
@@ -116,7 +116,7 @@ def _fault_of_columns(
 
 
 @compiled
-def _why_nothing_is_corrected(site: Record, state: Record, setting: Setting) -> Reason:
+def _why_nothing_is_corrected(site: Site, state: State, setting: Setting) -> Reason:
     if fails(state.columns, Check.HEIGHT):
         return Reason.HEIGHT_UNIT
     if not site.validated:
@@ -131,7 +131,7 @@ def _why_nothing_is_corrected(site: Record, state: Record, setting: Setting) -> 
 
 @compiled
 def judge(
-    site: Record, state: Record, track: Record, update: Record, setting: Setting, sigmas: float, estimate: Record
+    site: Site, state: State, track: Track, update: Update, setting: Setting, sigmas: float, estimate: Estimate
 ) -> bool:
     """Set the estimate's status, reason and usable stage. Returns whether its features are fit for the CNN-LSTM."""
     _watch_feed(state, update, setting)

@@ -3,13 +3,15 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import TRACK_ID_BYTES, Record, Status
+from trackalt_bridge.records import TRACK_ID_BYTES, Answer, Answers, Status, Update, Updates
+from trackalt_edge.estimation import Estimate, Estimates
 from trackalt_edge.estimation.features import expected_size
 from trackalt_edge.estimation.geometry import length
 from trackalt_edge.estimation.tracks import NO_TRACK
-from trackalt_edge.site_model import Stage
+from trackalt_edge.site_model import Site, Sites, Stage
 
 HEADS = 3  # correction, bound, error level
 # The networks' inputs and state span [-1, 1), and their outputs OUTPUT_SPAN sigmas either way, all with zero at zero.
@@ -37,7 +39,7 @@ def _tenths(value_m: float) -> float:
 
 
 @compiled
-def _bound_m(site: Record, estimate: Record, scale: float, sigma_m: float, untaken_m: float) -> float:
+def _bound_m(site: Site, estimate: Estimate, scale: float, sigma_m: float, untaken_m: float) -> float:
     """A simpler stage than the best estimate is off by their difference, `untaken_m`, too."""
     if site.flat_bound_m > 0:
         bound_m = site.flat_bound_m * (1.0 if estimate.usable_stage == Stage.NETWORK.value else OUTSIDE_WIDENING)
@@ -52,7 +54,9 @@ def _bound_m(site: Record, estimate: Record, scale: float, sigma_m: float, untak
 
 
 @compiled
-def answer_one(site: Record, update: Record, estimate: Record, heads: Record, window: float, answer: Record) -> None:
+def answer_one(
+    site: Site, update: Update, estimate: Estimate, heads: tuple[float, float, float], window: float, answer: Answer
+) -> None:
     for position in range(TRACK_ID_BYTES):
         answer.track_id[position] = update.track_id[position]
     answer.time, answer.status, answer.checked = update.time, estimate.status, update.checked
@@ -91,7 +95,12 @@ def answer_one(site: Record, update: Record, estimate: Record, heads: Record, wi
 
 @entry_point
 def answer_all(
-    sites: Record, updates: Record, estimates: Record, heads: Record, windows: Record, answers: Record
+    sites: Sites,
+    updates: Updates,
+    estimates: Estimates,
+    heads: NDArray[np.number],
+    windows: NDArray[np.number],
+    answers: Answers,
 ) -> None:
     """The networks' outputs are in steps of the int8 grid."""
     for row in range(len(updates)):

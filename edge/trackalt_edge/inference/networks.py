@@ -1,16 +1,20 @@
 """The int8 half of the engine: the CNN-LSTM in waves, each holding a track once, and the SVM in one batch."""
 
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import Record
+from trackalt_edge.estimation import Estimates
 from trackalt_edge.estimation.features import scaled
 from trackalt_edge.estimation.tracks import MAX_TRACKS, NO_TRACK
 from trackalt_edge.inference.answers import HEADS, STEPS_PER_UNIT
 from trackalt_edge.inference.interpreters import BATCH_SIZES, CORAL_ROWS, CPU, Runtime
-from trackalt_edge.site_model import SiteModel
+from trackalt_edge.site_model import Inputs, SiteModel
+
+Int8s: TypeAlias = NDArray[np.int8]
 
 MOST_ROWS = BATCH_SIZES[-1]
 # Runtimes round int8 arithmetic differently. In one pass through a network, that stays within this many steps.
@@ -27,16 +31,17 @@ WAVES = np.dtype(
     ],
     align=True,
 )
+Waves: TypeAlias = Any
 
 
 @compiled
-def _quantize(inputs: Record, features: Record, out: Record) -> None:
+def _quantize(inputs: Inputs, features: NDArray[np.float32], out: Int8s) -> None:
     for column in range(len(inputs)):
         out[column] = np.int8(np.rint(scaled(inputs[column], features) * np.float32(STEPS_PER_UNIT)))
 
 
 @compiled
-def _plan(waves: Record, estimates: Record, count: int) -> None:
+def _plan(waves: Waves, estimates: Estimates, count: int) -> None:
     waves.count = waves.current = waves.starts[0] = 0
     for row in range(count):
         slot = estimates[row].slot
@@ -58,18 +63,25 @@ def _plan(waves: Record, estimates: Record, count: int) -> None:
 
 
 @compiled
-def _wave_size(waves: Record) -> int:
+def _wave_size(waves: Waves) -> int:
     return waves.starts[waves.current + 1] - waves.starts[waves.current]
 
 
 @compiled
-def _copy(source: Record, target: Record) -> None:
+def _copy(source: Int8s, target: Int8s) -> None:
     for column in range(len(source)):
         target[column] = source[column]
 
 
 @entry_point
-def _begin(plans: Record, estimates: Record, features: Record, count: int, inputs: Record, svm_in: Record) -> int:
+def _begin(
+    plans: NDArray[np.void],
+    estimates: Estimates,
+    features: NDArray[np.float32],
+    count: int,
+    inputs: Inputs,
+    svm_in: Int8s,
+) -> int:
     """Plan the waves and load the SVM. Returns the size of the first wave."""
     for row in range(count):
         _quantize(inputs, features[row], svm_in[row])
@@ -79,7 +91,13 @@ def _begin(plans: Record, estimates: Record, features: Record, count: int, input
 
 @entry_point
 def _gather(
-    plans: Record, estimates: Record, features: Record, inputs: Record, states: Record, x: Record, state: Record
+    plans: NDArray[np.void],
+    estimates: Estimates,
+    features: NDArray[np.float32],
+    inputs: Inputs,
+    states: Int8s,
+    x: Int8s,
+    state: Int8s,
 ) -> None:
     waves = plans[0]
     for index in range(_wave_size(waves)):
@@ -90,7 +108,9 @@ def _gather(
 
 
 @entry_point
-def _scatter(plans: Record, estimates: Record, states: Record, heads: Record, state: Record, outputs: Record) -> int:
+def _scatter(
+    plans: NDArray[np.void], estimates: Estimates, states: Int8s, heads: Int8s, state: Int8s, outputs: Int8s
+) -> int:
     """Keep the wave's results. Returns the size of the next."""
     waves = plans[0]
     for index in range(_wave_size(waves)):
@@ -120,13 +140,13 @@ class Networks:
         self.most_rows = len(self._steps) - 1
         self._heads = np.zeros((self.most_rows, HEADS), np.int8)
 
-    def probes(self, count: int = CORAL_ROWS) -> NDArray[np.int8]:
+    def probes(self, count: int = CORAL_ROWS) -> Int8s:
         """Rows of made-up inputs to both networks, spread as real ones are, each followed by its outputs."""
         width = sum(tensor.shape[1] for batch in (self._steps[1], self._svms[1]) for tensor in batch.inputs)
         inputs = np.random.default_rng(0).normal(0, STEPS_PER_UNIT / 4, (count, width))
         return self._probed(np.clip(inputs, -STEPS_PER_UNIT, STEPS_PER_UNIT - 1).astype(np.int8))
 
-    def wrong_probes(self, probes: NDArray[np.int8]) -> int:
+    def wrong_probes(self, probes: Int8s) -> int:
         """How many of these rows come out otherwise here, beyond how runtimes round."""
         batches = self._steps[1], self._svms[1]
         width = sum(tensor.shape[1] for batch in batches for tensor in (*batch.inputs, *batch.outputs))
@@ -134,7 +154,7 @@ class Networks:
             return len(probes)
         return int((abs(self._probed(probes).astype(int) - probes) > ROUNDING_STEPS).any(axis=1).sum())
 
-    def _probed(self, probes: NDArray[np.int8]) -> NDArray[np.int8]:
+    def _probed(self, probes: Int8s) -> Int8s:
         count, used = len(probes), 0
         batches = self._steps[count], self._svms[count]
         for batch in batches:
@@ -144,9 +164,7 @@ class Networks:
             batch.invoke()
         return np.hstack([probes[:, :used], *(tensor[:count] for batch in batches for tensor in batch.outputs)])
 
-    def run(
-        self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int
-    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+    def run(self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int) -> tuple[Int8s, Int8s]:
         """The CNN-LSTM's and the SVM's outputs for the first `count` rows, up to `most_rows`, until the next call."""
         model, waves, states, svm = self._model, self._waves, self._states, self._svms[count]
         size = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
@@ -158,9 +176,7 @@ class Networks:
             size = _scatter(waves, estimates, states, heads, next_state, self._heads)
         return self._heads, svm.outputs[0]
 
-    def outputs(
-        self, estimates: NDArray[np.void], features: NDArray[np.float32]
-    ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
+    def outputs(self, estimates: NDArray[np.void], features: NDArray[np.float32]) -> tuple[Int8s, Int8s]:
         """The same for any number of rows."""
         heads, windows = np.zeros((len(estimates), HEADS), np.int8), np.zeros((len(estimates), 1), np.int8)
         for start in range(0, len(estimates), self.most_rows):

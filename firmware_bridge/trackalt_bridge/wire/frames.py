@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import ANSWER, TRACK_ID_BYTES, UPDATE, Answers, Record, Status, Updates
+from trackalt_bridge.records import ANSWER, TRACK_ID_BYTES, UPDATE, Answer, Answers, Status, Update, Updates
 from trackalt_bridge.validity import settle
 from trackalt_bridge.wire.cobs import body_of, frame_of, seal, unseal
 from trackalt_bridge.wire.decimals import Buffer, put
@@ -166,7 +166,7 @@ def _read_id(body: Buffer, at: int, end: int, track_id: Buffer) -> bool:
 def _write_updates(updates: Updates, body: Buffer, out: Buffer) -> int:
     end = 0
     for row in range(len(updates)):
-        update: Record = updates[row]
+        update: Update = updates[row]
         at = _write_number(body, 3, update.time, _PER_S)
         at = _write_number(body, at, update.lat_deg, _PER_DEG)
         at = _write_number(body, at, update.lon_deg, _PER_DEG)
@@ -185,7 +185,7 @@ def _write_updates(updates: Updates, body: Buffer, out: Buffer) -> int:
 
 
 @compiled
-def _read_update(body: Buffer, end: int, update: Record) -> bool:
+def _read_update(body: Buffer, end: int, update: Update) -> bool:
     flags = body[1] + 0x100 * body[2]
     time_ms, at = _read_count(body, 3, end)
     update.lat_deg, at = _read_number(body, at, end, _PER_DEG, True)
@@ -235,7 +235,7 @@ def _read_frames(data: bytes, at: int, body: Buffer, updates: Updates, row: int)
 def _write_answers(answers: Answers, body: Buffer, out: Buffer) -> int:
     end = 0
     for row in range(len(answers)):
-        answer: Record = answers[row]
+        answer: Answer = answers[row]
         at = _write_number(body, put(body, put(body, 0, _ANSWER), answer.status), answer.time, _PER_S)
         numbers = answer.correction_m, answer.corrected_alt_m, answer.bound95_m, answer.error_m, answer.window_error_m
         if answer.status != _UNUSABLE:
@@ -247,7 +247,7 @@ def _write_answers(answers: Answers, body: Buffer, out: Buffer) -> int:
 
 @entry_point
 def _read_answer(body: Buffer, answers: Answers) -> bool:
-    answer: Record = answers[0]
+    answer: Answer = answers[0]
     end = len(body)
     if end < 2 or body[0] != _ANSWER or body[1] > _LAST_STATUS:
         return False

@@ -9,11 +9,12 @@ sudden dives or climbs, when altitude matters most: so each is flown with some o
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from trackalt_analysis.by_track import Ints
 from trackalt_bridge.jit import entry_point
-from trackalt_bridge.records import Floats, Record, Updates
+from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.examples import Examples, climb_rate_mps
 from trackalt_train.physics.made_up_paths import manoeuvres_mps, unusual_path
@@ -45,7 +46,7 @@ NOT_LAGGED = Lagged(0.0, 0.0, 0.0)
 
 
 @entry_point
-def _kalman(dt_s: Record, precision: Record, alt_m: Record, agility: float, seen_m: Record, seen_mps: Record) -> None:
+def _kalman(dt_s: Floats, precision: Floats, alt_m: Floats, agility: float, seen_m: Floats, seen_mps: Floats) -> None:
     height = climb = p00 = p01 = p11 = 0.0
     for row in range(len(dt_s)):
         dt = dt_s[row]
@@ -101,7 +102,7 @@ class Reflights:
         share = float(np.clip(error_m @ noise_m / max(float(noise_m @ noise_m), 1e-9), 0, 1))
         return share, error_m - share * noise_m
 
-    def _expected_plots(self, updates: Updates, true_alt_m: Floats, astray_m: Floats | float = 0.0) -> Record:
+    def _expected_plots(self, updates: Updates, true_alt_m: Floats, astray_m: Floats | float = 0.0) -> NDArray[np.void]:
         """Each plot's sight, with `bias_m` made the altitude that it would measure with no noise. Zero with no plot."""
         then_m = true_alt_m - self._age_s * climb_rate_mps(self._dt_s, true_alt_m)
         plots = np.zeros(len(updates), [(name, "f8") for name in ("bias_m", "variance_m2", "range_m", "sin_elevation")])

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import entry_point
-from trackalt_bridge.records import Floats, Record, Updates
+from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.estimation import geometry, surface
 from trackalt_edge.estimation.calibration import SHIFTS
-from trackalt_edge.site_model import PLOT_NOISE_TERMS, RADAR, SURFACE_TERMS, TRACK_NOISE_TERMS, SiteModel
+from trackalt_edge.site_model import PLOT_NOISE_TERMS, RADAR, SURFACE_TERMS, TRACK_NOISE_TERMS, Radars, SiteModel, Sites
 
 SIGHT = np.dtype(
     [
@@ -26,7 +26,7 @@ VIEW = np.dtype(
 
 
 @entry_point
-def _place_radar(radars: Record, index: int, lat_deg: float, lon_deg: float, alt_m: float) -> None:
+def _place_radar(radars: Radars, index: int, lat_deg: float, lon_deg: float, alt_m: float) -> None:
     place, radar = geometry.place_at(lat_deg, lon_deg), radars[index]
     position_m = geometry.moved(place.ground_m, place.up, alt_m)
     for axis in range(3):
@@ -45,7 +45,7 @@ def placed_radars(sites: NDArray[np.void]) -> NDArray[np.void]:
 
 @entry_point
 def _fill_sights(
-    sites: Record, radars: Record, index: int, updates: Record, alt_m: Record, age_s: Record, out: Record
+    sites: Sites, radars: Radars, index: int, updates: Updates, alt_m: Floats, age_s: Floats, out: NDArray[np.void]
 ) -> None:
     site, radar = sites[0], radars[index]
     for row in range(len(updates)):
@@ -82,7 +82,13 @@ def sights(
 
 @entry_point
 def _fill_views(
-    sites: Record, radars: Record, updates: Record, alt_m: Record, counts: Record, effect: Record, out: Record
+    sites: Sites,
+    radars: Radars,
+    updates: Updates,
+    alt_m: Floats,
+    counts: NDArray[np.int64],
+    effect: Floats,
+    out: NDArray[np.void],
 ) -> None:
     for row in range(len(updates)):
         update, seen = updates[row], out[row]

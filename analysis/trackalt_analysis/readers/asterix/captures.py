@@ -10,6 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +26,10 @@ from trackalt_analysis.readers.asterix.containers import (
     TIMED_HEADER_BYTES,
     container_of,
 )
+from trackalt_analysis.readers.asterix.packets import Packets
 from trackalt_analysis.readers.files import open_bytes
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import Record
 from trackalt_bridge.wire.asterix.blocks import DATAGRAM
 from trackalt_bridge.wire.asterix.fields import unsigned
 
@@ -54,10 +55,11 @@ _STATE = np.dtype(
         ("offset_s", "f8", (_MAX_INTERFACES,)),
     ]
 )
+_State: TypeAlias = Any
 
 
 @compiled
-def _number(data: bytes, at: int, size: int, state: Record) -> int:
+def _number(data: bytes, at: int, size: int, state: _State) -> int:
     if not state.little_endian:
         return unsigned(data, at, size)
     value = 0
@@ -67,14 +69,14 @@ def _number(data: bytes, at: int, size: int, state: Record) -> int:
 
 
 @compiled
-def _add(state: Record, packets: Record, start: int, size: int, link: int, time: float) -> None:
+def _add(state: _State, packets: Packets, start: int, size: int, link: int, time: float) -> None:
     packet = packets[state.count]
     packet.start, packet.end, packet.link, packet.time, packet.kind = start, start + size, link, time, ip.DATAGRAM
     state.count += 1
 
 
 @compiled
-def _pcap_record(data: bytes, at: int, state: Record, packets: Record) -> int:
+def _pcap_record(data: bytes, at: int, state: _State, packets: Packets) -> int:
     """Like its siblings, returns the record's size, _WAIT or _BROKEN."""
     if not state.interfaces:
         if at + _PCAP_HEADER_BYTES > len(data):
@@ -94,7 +96,7 @@ def _pcap_record(data: bytes, at: int, state: Record, packets: Record) -> int:
 
 
 @compiled
-def _add_interface(data: bytes, at: int, end: int, state: Record) -> None:
+def _add_interface(data: bytes, at: int, end: int, state: _State) -> None:
     number = state.interfaces
     state.interfaces += 1
     state.link[number], state.ticks_per_s[number], state.offset_s[number] = _number(data, at, 2, state), 1e6, 0.0
@@ -109,7 +111,7 @@ def _add_interface(data: bytes, at: int, end: int, state: Record) -> None:
 
 
 @compiled
-def _pcapng_record(data: bytes, at: int, state: Record, packets: Record) -> int:
+def _pcapng_record(data: bytes, at: int, state: _State, packets: Packets) -> int:
     kind = _number(data, at, 4, state)
     if kind == _SECTION:
         state.little_endian, state.interfaces = data[at + 8] == 0x4D, 0
@@ -136,7 +138,7 @@ def _pcapng_record(data: bytes, at: int, state: Record, packets: Record) -> int:
 
 
 @compiled
-def _final_record(data: bytes, at: int, last: bool, state: Record, packets: Record) -> int:
+def _final_record(data: bytes, at: int, last: bool, state: _State, packets: Packets) -> int:
     length = unsigned(data, at, 2)
     size = length - FINAL_HEADER_BYTES - 4
     if at + length > len(data) and not last:
@@ -155,7 +157,7 @@ def _final_record(data: bytes, at: int, last: bool, state: Record, packets: Reco
 
 
 @compiled
-def _timed_record(data: bytes, at: int, last: bool, state: Record, packets: Record) -> int:
+def _timed_record(data: bytes, at: int, last: bool, state: _State, packets: Packets) -> int:
     state.little_endian = True
     size, start = _number(data, at, 4, state), at + TIMED_HEADER_BYTES
     plausible = 3 < unsigned(data, start + 1, 2) <= size <= 0xFFFF and data[start] != 0
@@ -173,7 +175,9 @@ def _timed_record(data: bytes, at: int, last: bool, state: Record, packets: Reco
 
 
 @entry_point
-def _split(data: bytes, at: int, form: int, last: bool, states: Record, packets: Record) -> tuple[int, int, bool]:
+def _split(
+    data: bytes, at: int, form: int, last: bool, states: NDArray[np.void], packets: Packets
+) -> tuple[int, int, bool]:
     """Fill `packets` from `at` on. Returns their number, where it stopped, and whether that is at damage."""
     state = states[0]
     state.count, size = 0, 1

@@ -1,16 +1,18 @@
 """Find the UDP payload in captured frames, and put fragmented datagrams together."""
 
 from collections import Counter
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import Record
 from trackalt_bridge.wire.asterix.fields import unsigned
 
 # `start` and `end` close in from the frame to its payload. `ip` is where the IP header starts.
 PACKET = np.dtype([("time", "f8"), *((name, "i8") for name in ("start", "end", "link", "kind", "ip", "id", "offset"))])
+Packet: TypeAlias = Any
+Packets: TypeAlias = NDArray[np.void]
 OTHER, DATAGRAM, FRAGMENT, LAST_FRAGMENT, UNKNOWN_LINK = range(5)
 
 # Link types, as tcpdump.org numbers them.
@@ -26,7 +28,7 @@ LOST_FRAGMENTS = "datagram with missing IP fragments"
 
 
 @compiled
-def _ip_start(data: bytes, packet: Record) -> int:
+def _ip_start(data: bytes, packet: Packet) -> int:
     """Where the IP header starts, or the packet's end if it has none."""
     if packet.link in _RAW_IP:
         return packet.start
@@ -46,7 +48,7 @@ def _ip_start(data: bytes, packet: Record) -> int:
 
 
 @compiled
-def _unwrap(data: bytes, packet: Record) -> None:
+def _unwrap(data: bytes, packet: Packet) -> None:
     packet.kind = OTHER
     ip = packet.ip = _ip_start(data, packet)
     if ip + 20 > packet.end:

@@ -10,14 +10,14 @@ start of a block is believed only if another block, or nothing, follows it.
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import UPDATE, Record, Updates
-from trackalt_bridge.wire.asterix.fields import FAULTS, ORIGIN, USABLE, read_record, unsigned
+from trackalt_bridge.records import UPDATE, Updates
+from trackalt_bridge.wire.asterix.fields import FAULTS, ORIGIN, USABLE, Origins, read_record, unsigned
 from trackalt_bridge.wire.asterix.items import FOUND_SIZE, MAX_RECORD_BYTES, locate_items
 
 _HEADER_BYTES = 3
@@ -54,6 +54,7 @@ _STATE = np.dtype(
         ("found", "i8", (FOUND_SIZE,)),
     ]
 )
+_State: TypeAlias = Any
 
 
 @compiled
@@ -67,7 +68,7 @@ def _could_start_block(data: bytes, at: int, end: int) -> bool:
 
 
 @compiled
-def _judge_end(data: bytes, block_end: int, end: int, final: bool, state: Record) -> int:
+def _judge_end(data: bytes, block_end: int, end: int, final: bool, state: _State) -> int:
     """Whether the last bytes of the block at `state.at` are its own."""
     followed = block_end + _HEADER_BYTES < end
     if (followed or final) and (block_end == end or _could_start_block(data, block_end, end)):
@@ -81,7 +82,7 @@ def _judge_end(data: bytes, block_end: int, end: int, final: bool, state: Record
 
 
 @compiled
-def _read_block(data: bytes, end: int, final: bool, state: Record, updates: Updates, origins: Record) -> int:
+def _read_block(data: bytes, end: int, final: bool, state: _State, updates: Updates, origins: Origins) -> int:
     """Judge the block at `state.at` by the bytes before `end`, and keep its records if it is whole and good."""
     start, row = state.at, state.row
     block_end = start + unsigned(data, start + 1, 2)
@@ -113,7 +114,7 @@ def _read_block(data: bytes, end: int, final: bool, state: Record, updates: Upda
 
 
 @compiled
-def _search(data: bytes, end: int, final: bool, state: Record, updates: Updates, origins: Record) -> bool:
+def _search(data: bytes, end: int, final: bool, state: _State, updates: Updates, origins: Origins) -> bool:
     """Read blocks up to `end`. Returns False if it stopped for want of rows. Work is linear in the bytes."""
     state.awaits_next = False
     while True:
@@ -160,7 +161,7 @@ def _search(data: bytes, end: int, final: bool, state: Record, updates: Updates,
 
 
 @compiled
-def _common_source(origins: Record, first: int, last: int) -> int:
+def _common_source(origins: Origins, first: int, last: int) -> int:
     for row in range(first, last):
         if origins[row].fault != USABLE or origins[row].source != origins[first].source:
             return -1
@@ -168,7 +169,9 @@ def _common_source(origins: Record, first: int, last: int) -> int:
 
 
 @entry_point
-def _scan_stream(data: bytes, final: bool, states: Record, updates: Updates, origins: Record) -> tuple[int, int, int]:
+def _scan_stream(
+    data: bytes, final: bool, states: NDArray[np.void], updates: Updates, origins: Origins
+) -> tuple[int, int, int]:
     """Returns the rows filled, their common source, and how many bytes are done with, or -1 for want of rows."""
     state = states[0]
     first, used = state.row, -1
@@ -181,7 +184,9 @@ def _scan_stream(data: bytes, final: bool, states: Record, updates: Updates, ori
 
 
 @entry_point
-def _scan_datagrams(data: bytes, datagrams: Record, states: Record, updates: Updates, origins: Record) -> int:
+def _scan_datagrams(
+    data: bytes, datagrams: NDArray[np.void], states: NDArray[np.void], updates: Updates, origins: Origins
+) -> int:
     """Returns the common source of the rows filled. Stops early for want of rows."""
     state = states[0]
     first = state.row

@@ -1,12 +1,13 @@
 """Turn the items of a CAT062 or CAT021 record into our fields, in SI units."""
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
+from trackalt_bridge.records import Update
 from trackalt_bridge.units import DAY_S, FOOT_M
 from trackalt_bridge.values import MAX_ALT_M, MIN_ALT_M
 from trackalt_bridge.wire.asterix import items
@@ -44,6 +45,8 @@ FAULTS = {
 
 # What is known of a record besides its update. `target` is a track number, or an address under its type from I021/040.
 ORIGIN = np.dtype([("source", "i4"), ("target", "i4"), ("datagram", "i4"), ("fault", "i4")])
+Origin: TypeAlias = Any
+Origins: TypeAlias = NDArray[np.void]
 
 
 @compiled
@@ -85,7 +88,7 @@ def _write_number(number: int, text: NDArray[np.uint8]) -> None:
 
 
 @compiled
-def _read_track(data: bytes, found: NDArray[np.int64], update: Record) -> None:
+def _read_track(data: bytes, found: NDArray[np.int64], update: Update) -> None:
     update.v_east_mps = _quantity(data, found[items.VELOCITY], 0, 2, VELOCITY_STEP_MPS)
     update.v_north_mps = _quantity(data, found[items.VELOCITY], 2, 2, VELOCITY_STEP_MPS)
     update.v_up_mps = _quantity(data, found[items.CLIMB], 0, 2, CLIMB_STEP_MPS)
@@ -127,7 +130,7 @@ def _truth_fault(data: bytes, descriptor: int) -> int:
 
 
 @compiled
-def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Record, origin: Record) -> None:
+def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Update, origin: Origin) -> None:
     """Fill in an update, timed in seconds of the day. CAT021 gives only time, position and altitude."""
     time, target, position = (
         found[items.TIME] or found[items.RECEPTION_TIME],

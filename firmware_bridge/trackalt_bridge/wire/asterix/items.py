@@ -5,11 +5,13 @@ such byte does. A compound item holds its subitems in the same way. Sizes are th
 and in CAT021 editions 2.1 to 2.7.
 """
 
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
 import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import Record
 
 TRACKS = 62
 # What one Ethernet frame carries. It limits the wait for a record that damaged bytes only seem to begin.
@@ -41,6 +43,8 @@ MAX_RECORD_BYTES = 1472
 _SPARE, _FIXED, _EXTENDED, _REPEATED, _EXPLICIT, _COMPOUND = range(6)
 _KINDS = {"-": _SPARE, "": _FIXED, "x": _EXTENDED, "n": _REPEATED, "length": _EXPLICIT}
 _ITEM = np.dtype([("kind", "u1"), ("size", "u1"), ("slot", "u1"), ("first", "u1")])
+_Item: TypeAlias = Any
+_Items: TypeAlias = NDArray[np.void]
 
 # Items in FSPEC order, a line for each of its bytes. After the name comes a size in bytes, "3x" for parts of 3 bytes
 # that end in FX, "8n" for a count and then that many times 8 bytes, or "length" for an item that starts with its own.
@@ -109,7 +113,7 @@ def _fspec_end(data: bytes, at: int, limit: int, items: int) -> int:
 
 
 @compiled
-def _item_end(data: bytes, at: int, limit: int, item: Record) -> int:
+def _item_end(data: bytes, at: int, limit: int, item: _Item) -> int:
     if item.kind == _FIXED:
         return at + item.size
     if item.kind == _SPARE:
@@ -126,10 +130,10 @@ def _item_end(data: bytes, at: int, limit: int, item: Record) -> int:
     return at + data[at] if data[at] else IMPOSSIBLE
 
 
-def _walker(step: Record) -> Record:
+def _walker(step: Callable[..., int]) -> Callable[..., int]:
     """The walk over an FSPEC and its items. Numba cannot cache recursion, so each level gets its own copy."""
 
-    def walk(data: bytes, start: int, limit: int, table: Record, compound: Record, found: Record) -> int:
+    def walk(data: bytes, start: int, limit: int, table: _Items, compound: _Item, found: NDArray[np.int64]) -> int:
         at = fspec_end = _fspec_end(data, start, limit, compound.size)
         if at > limit:
             return at
@@ -152,7 +156,7 @@ def _walker(step: Record) -> Record:
 
 
 @compiled
-def _subitem_end(data: bytes, at: int, limit: int, table: Record, item: Record, found: Record) -> int:
+def _subitem_end(data: bytes, at: int, limit: int, table: _Items, item: _Item, found: NDArray[np.int64]) -> int:
     return _item_end(data, at, limit, item)
 
 
@@ -160,7 +164,7 @@ _compound_end = _walker(_subitem_end)
 
 
 @compiled
-def _any_item_end(data: bytes, at: int, limit: int, table: Record, item: Record, found: Record) -> int:
+def _any_item_end(data: bytes, at: int, limit: int, table: _Items, item: _Item, found: NDArray[np.int64]) -> int:
     if item.kind == _COMPOUND:
         return _compound_end(data, at, limit, table, item, found)
     return _item_end(data, at, limit, item)

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import ANSWER_COLUMNS, TRACK_ID_BYTES, UPDATE_COLUMNS, Answers, Record, Status, Updates
+from trackalt_bridge.records import (
+    ANSWER_COLUMNS,
+    TRACK_ID_BYTES,
+    UPDATE_COLUMNS,
+    Answer,
+    Answers,
+    Status,
+    Update,
+    Updates,
+)
 from trackalt_bridge.wire.checksum import SUFFIX_BYTES, append_checksum, write_hex
 from trackalt_bridge.wire.decimals import MAX_NUMBER_BYTES, Buffer, put, scan_decimal, write_shortest, write_tenths
 
@@ -74,7 +83,7 @@ def _write_id(out: Buffer, at: int, track_id: Buffer, for_people: bool) -> int:
 
 
 @compiled
-def _start_line(out: Buffer, at: int, record: Record, for_people: bool) -> int:
+def _start_line(out: Buffer, at: int, record: Update | Answer, for_people: bool) -> int:
     at = put(out, write_shortest(out, at, record.time), _COMMA)
     return _write_id(out, at, record.track_id, for_people)
 
@@ -88,7 +97,7 @@ def _end_line(out: Buffer, start: int, at: int, checked: bool) -> int:
 def _write_answers(answers: Answers, out: Buffer) -> int:
     start = 0
     for row in range(len(answers)):
-        answer: Record = answers[row]
+        answer: Answer = answers[row]
         at = put(out, _start_line(out, start, answer, True), _COMMA)
         numbers = answer.correction_m, answer.corrected_alt_m, answer.bound95_m, answer.error_m, answer.window_error_m
         for value in numbers:
@@ -104,7 +113,7 @@ def _write_answers(answers: Answers, out: Buffer) -> int:
 def _write_updates(updates: Updates, out: Buffer) -> int:
     start = 0
     for row in range(len(updates)):
-        update: Record = updates[row]
+        update: Update = updates[row]
         at = _start_line(out, start, update, False)
         position = update.lat_deg, update.lon_deg, update.alt_m
         motion = update.v_east_mps, update.v_north_mps, update.v_up_mps, update.alt_sigma_m

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Record, Updates
+from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, UPDATE_COLUMNS, Floats, Update, Updates
 from trackalt_bridge.validity import settle
 from trackalt_bridge.values import ABSENT, name_number
 from trackalt_bridge.wire.checksum import SUFFIX_BYTES, crc32, stated_checksum
@@ -128,7 +128,7 @@ def _read_value(text: bytes, start: int, end: int, slot: int) -> tuple[float, bo
 
 
 @compiled
-def _read_update(text: bytes, at: int, end: int, order: SlotOrder, update: Record, slots: Floats) -> bool:
+def _read_update(text: bytes, at: int, end: int, order: SlotOrder, update: Update, slots: Floats) -> bool:
     for position in range(TRACK_ID_BYTES):
         update.track_id[position] = 0
     for slot in _NUMBER_SLOTS:
@@ -194,7 +194,7 @@ def parse_lines(
             checked = stated >= 0
             end -= SUFFIX_BYTES * checked
             sound = stated == crc32(text, at, end) if checked else not needs_checksum
-            update: Record = updates[row]
+            update: Update = updates[row]
             # Text that starts beyond ASCII is for Python to decode.
             if not sound or text[first] == _HASH or text[first] > _LAST_ASCII:
                 break
