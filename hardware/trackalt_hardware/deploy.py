@@ -10,7 +10,7 @@ import subprocess
 import tarfile
 import tempfile
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import IO, Any
@@ -18,7 +18,18 @@ from typing import IO, Any
 import msgspec
 
 from trackalt_bridge.errors import InputError
-from trackalt_hardware.payload import AGENT, MODEL, RUNTIME, SUMS, sha256_of, sums_of
+from trackalt_hardware.payload import (
+    AGENT,
+    MODEL,
+    RUNTIME,
+    SETTINGS,
+    SUMS,
+    options_of,
+    settings_file,
+    sha256_of,
+    sums_of,
+)
+from trackalt_hardware.run_settings import FULL_UART, MINI_UART, RunSettings
 
 log = logging.getLogger("trackalt")
 
@@ -56,6 +67,7 @@ class DeviceStatus(msgspec.Struct):
     service: str
     restarts: int
     status: dict[str, Any] | None
+    takes_options: bool = False  # the agent of 0.1.0 does not
 
     @property
     def running(self) -> bool:
@@ -95,18 +107,26 @@ class Device:
         except msgspec.DecodeError as error:
             raise InputError(f"{self.host} gave a status that cannot be read ({error}). Flash it again.") from error
 
-    def deploy(self, model: Path, code: bool = False) -> DeviceStatus:
-        """Make this the device's model and, with `code`, this trackalt its runtime."""
+    def deploy(
+        self, model: Path, code: bool = False, settings: RunSettings | None = None, without: tuple[str, ...] = ()
+    ) -> DeviceStatus:
+        """Make this the device's model and, with `code`, this trackalt its runtime.
+
+        The options in `settings` replace the device's own of those names, and those in `without` go.
+        """
         from trackalt_edge.model.file import load_model
 
         load_model(model)
-        before, files = self.status(), {MODEL: model}
+        before, files = self.status(), {MODEL: model.read_bytes()}
+        if settings and (settings.options or without):
+            files |= {name: path.read_bytes() for name, path in settings.files.items()}
+            files[SETTINGS] = settings_file(self._changed(before, settings, without).options, before.python)
         if code:
             from trackalt_hardware.bundle import runtime_archive
 
             runtime = runtime_archive(before.python, before.coral)
             if not sha256_of(runtime).startswith(before.runtime):
-                files[RUNTIME] = runtime
+                files[RUNTIME] = runtime.read_bytes()
         with tempfile.TemporaryFile() as stream:
             _pack(files, stream)
             log.info("Copying %.1f MB to %s.", stream.tell() / 1e6, self.host)
@@ -119,6 +139,23 @@ class Device:
         self.status()
         self._run(_AS_ROOT, "rollback")
         return self.status()
+
+    def _changed(self, before: DeviceStatus, given: RunSettings, without: tuple[str, ...]) -> RunSettings:
+        if not before.takes_options:
+            raise InputError(
+                f"The agent on {self.host} is too old to change the options of `run`, so nothing was sent. "
+                "Give them to `trackalt flash`, which also renews the agent, or deploy without them."
+            )
+        if before.on_trial:
+            raise InputError(f"The last deploy to {self.host} has not ended. Wait, or deploy once without options.")
+        old = replace(given, options=options_of(before.arguments))
+        kept = {option: values for option, values in old.options.items() if option not in without}
+        new = replace(given, options=kept | given.options)
+        new.check()
+        if pins := {FULL_UART, MINI_UART} & set(new.ports) - set(old.ports):
+            raise InputError(f"{pins.pop()} needs changes to the card's boot files. Give it to `trackalt flash`.")
+        given.warn()
+        return new
 
     def _run(self, script: str, command: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> bytes:
         if not (ssh := shutil.which("ssh")):
@@ -143,13 +180,12 @@ class Device:
         raise InputError(causes.get(result.returncode, cut))
 
 
-def _pack(files: dict[str, Path], stream: IO[bytes]) -> None:
-    with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
-        sums, entry = sums_of({name: sha256_of(path) for name, path in files.items()}), tarfile.TarInfo(SUMS)
-        entry.size = len(sums)
-        archive.addfile(entry, io.BytesIO(sums))
-        for name, path in files.items():
-            archive.add(path, name)
+def _pack(files: dict[str, bytes], stream: IO[bytes]) -> None:
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        for name, content in ({SUMS: sums_of(files)} | files).items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
 
 
 def agent_archive() -> bytes:

@@ -1,6 +1,8 @@
 """What host and device agree on: the files that travel between them, their checksums, and the self-test."""
 
 import hashlib
+import json
+from collections.abc import Collection
 from pathlib import Path
 
 AGENT = "agent.pyz"
@@ -14,8 +16,11 @@ RUNTIME_LINK = "runtime"
 # The agent tests a release by running it in its folder, with these after its own arguments. A card keeps its agent
 # when it gets new code, so this can never change.
 SELF_TEST = ["--in", "-", "--out", "-"]
-# The running service holds the ports, the accelerator, the recording folder and the saved calibration.
-_NOT_IN_SELF_TEST = ("--in", "--out", "--device", "--record", "--state")
+# The one folder in which the unit lets the service keep files.
+STATE_FOLDER = "var/lib/trackalt"
+
+# Each option of `trackalt run` with its values. A flag has none.
+Options = dict[str, list[str]]
 
 
 def sha256_of(path: Path) -> str:
@@ -23,19 +28,40 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def sums_of(digests: dict[str, str]) -> bytes:
+def sums_of(files: dict[str, bytes]) -> bytes:
     """In the form that `sha256sum --check` reads."""
-    return "".join(f"{digest}  {name}\n" for name, digest in sorted(digests.items())).encode()
+    return "".join(f"{hashlib.sha256(files[name]).hexdigest()}  {name}\n" for name in sorted(files)).encode()
 
 
-def unless_self_test(arguments: list[str]) -> list[str]:
-    """The arguments of `trackalt run`. In the agent's self-test, those that the running service needs are left out."""
+def options_of(arguments: list[str]) -> Options:
+    """The reverse of `arguments_of`."""
+    options: Options = {}
+    values: list[str] = []
+    for word in arguments:
+        if word.startswith("--"):
+            option, *attached = word.split("=", 1)
+            values = options.setdefault(option, [])
+            values += attached
+        else:
+            values.append(word)
+    return options
+
+
+def arguments_of(options: Options) -> list[str]:
+    arguments = []
+    for option, values in options.items():
+        arguments += [word for value in values for word in (option, value)] or [option]
+    return arguments
+
+
+def settings_file(options: Options, python: str) -> bytes:
+    return (json.dumps({"arguments": arguments_of(options), "python": python}) + "\n").encode()
+
+
+def unless_self_test(arguments: list[str], held: Collection[str]) -> list[str]:
+    """The arguments of `trackalt run`. The agent's self-test goes without the options that the service holds."""
     if arguments[-len(SELF_TEST) :] != SELF_TEST or not Path(RUNTIME_LINK).is_symlink():
         return arguments
-    kept, rest = [], iter(arguments)
-    for argument in rest:
-        if argument in _NOT_IN_SELF_TEST:
-            next(rest, None)
-        elif argument.partition("=")[0] not in _NOT_IN_SELF_TEST:
-            kept.append(argument)
-    return kept + SELF_TEST
+    model, *rest = arguments
+    kept = {option: values for option, values in options_of(rest).items() if option not in held}
+    return [model, *arguments_of(kept), *SELF_TEST]

@@ -16,15 +16,21 @@ import zipfile
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.serial import LineSettings
 from trackalt_edge.model.file import save_model
 from trackalt_hardware import bundle
 from trackalt_hardware.flash import boot_hook, boot_partition
-from trackalt_hardware.flash.card import RunSettings, flash
+from trackalt_hardware.flash.card import flash
 from trackalt_hardware.flash.coral_driver import read_driver
+from trackalt_hardware.payload import options_of
+from trackalt_hardware.run_settings import RunSettings
+
+
+def settings_for(in_name, out_name, *others):
+    return RunSettings(options_of(["--in", in_name, "--out", out_name, *others]))
+
 
 UART = "/dev/ttyAMA0"
-PINS = RunSettings(UART, UART)
+PINS = settings_for(UART, UART)
 ROOT = "console=tty1 root=PARTUUID=0a1b2c3d-02 rootfstype=ext4 fsck.repair=yes rootwait"
 IMAGER = "systemd.run=/boot/firstrun.sh systemd.run_success_action=reboot systemd.unit=kernel-command-line.target"
 BOOKWORM = {
@@ -123,7 +129,7 @@ def test_the_command_leaves_a_whole_payload_and_keeps_imagers_script(target, tra
     assert {"trackalt/__main__.py", "trackalt_edge/engine.py", "numba_stand_in.py"} <= set(runtime(files))
     settings = json.loads(files["trackalt/settings.json"])
     assert settings["python"] == "3.11"
-    assert re.search("--baud 460800 .* --source 6500", " ".join(settings["arguments"]))
+    assert settings["arguments"] == ["--in", UART, "--out", UART, "--baud", "460800", "--source", "6500"]
     assert files["cmdline.txt"].decode() == f"{ROOT} systemd.run=/boot/trackalt-first-boot.sh {IMAGER}\n"
     assert files["cmdline.txt.before-trackalt"].decode() == WITH_IMAGER["cmdline.txt"]
     assert files["firstrun.sh"].decode() == WITH_IMAGER["firstrun.sh"]
@@ -148,7 +154,7 @@ def test_a_dry_run_and_a_second_run_change_nothing(target, model_path):
 def test_new_settings_replace_the_old_and_leave_a_sound_file_system(image, model_path, tmp_path, program):
     card = image()
     flash(model_path, card, PINS)
-    flash(model_path, card, RunSettings("udp://127.0.0.1:8600", "udp://127.0.0.1:8601"))
+    flash(model_path, card, settings_for("udp://127.0.0.1:8600", "udp://127.0.0.1:8601"))
     files = contents(card)
     assert b"udp://127.0.0.1:8601" in files["trackalt/settings.json"]
     assert b"disable-bt" not in files["config.txt"]
@@ -173,7 +179,7 @@ def test_trixie_keeps_its_cloud_init_files(folder, model_path, own_vendor_data):
 def test_imagers_serial_console_is_turned_off_only_for_the_pins_and_no_secret_is_copied(target, model_path):
     start = '#cloud-config\nuser:\n  passwd: "sécret"\nrpi:\n  interfaces:\n    serial:'
     card = target(TRIXIE | {"user-data": f"{start} true\n"})
-    flash(model_path, card, RunSettings("/dev/ttyUSB0", "/dev/ttyUSB0"))
+    flash(model_path, card, settings_for("/dev/ttyUSB0", "/dev/ttyUSB0"))
     assert contents(card)["user-data"].decode() == f"{start} true\n"
     assert "cret" not in flash(model_path, card, PINS).summary()
     files = contents(card)
@@ -199,7 +205,7 @@ def test_the_console_leaves_the_pins_under_any_name(folder, model_path, console)
 
 def test_an_odd_port_name_is_only_data_and_leaves_the_pins_alone(folder, model_path):
     card, port = folder(), '/dev/serial/by-id/usb-O\'Neil_$HOME %n "µ";x'
-    flash(model_path, card, RunSettings(port, port))
+    flash(model_path, card, settings_for(port, port))
     files = contents(card)
     assert json.loads(files["trackalt/settings.json"])["arguments"][:2] == ["--in", port]
     assert [name for name in files if b"usb-O'Neil" in files[name]] == ["trackalt/settings.json"]
@@ -212,7 +218,21 @@ def test_a_column_map_goes_with_the_model(folder, trackalt, model_path, tmp_path
     columns.write_text('[tracks]\nalt_m = "Height"\n')
     assert trackalt("flash", model_path, card, "--in", UART, "--out", UART, "--columns", columns).returncode == 0
     path = json.loads((card / "trackalt/settings.json").read_text())["arguments"][-1]
-    assert (card / path.removeprefix("/boot/firmware/")).read_text() == columns.read_text()
+    assert path == "/boot/firmware/trackalt-columns.toml"
+    assert (card / "trackalt-columns.toml").read_text() == columns.read_text()
+
+
+def test_recordings_go_where_the_service_may_write(folder, trackalt, model_path):
+    card = folder()
+    command = ["flash", model_path, card, "--in", UART, "--out", UART, "--date", "2026-03-01", "--record"]
+    for given in ("feed", "/var/lib/trackalt/feed"):
+        assert trackalt(*command, given).returncode == 0
+        arguments = json.loads((card / "trackalt/settings.json").read_text())["arguments"]
+        assert arguments[4:] == ["--date", "2026-03-01", "--record", "/var/lib/trackalt/feed"]
+    for given in ("/home/pi/feed", "../feed"):
+        refused = trackalt(*command, given)
+        assert refused.returncode == 2 and "Give a path in /var/lib/trackalt" in refused.stderr
+    assert "Missing option '--out'" in trackalt(*command[:5]).stderr
 
 
 @pytest.mark.parametrize(
@@ -224,14 +244,14 @@ def test_a_column_map_goes_with_the_model(folder, trackalt, model_path, tmp_path
         ({"cmdline.txt": f"{ROOT}\nquiet\n"}, PINS, "one line"),
         ({"issue.txt": "Raspberry Pi reference 2023-05-03"}, PINS, "older than bookworm"),
         ({"issue.txt": None}, PINS, "Give --python"),
-        ({}, RunSettings(UART, "-"), "`-` is not a port. Give /dev/ttyAMA0"),
-        ({}, RunSettings("/dev/ttyS0", "/dev/ttyS0", line=LineSettings(parity="even")), "no parity bit"),
+        ({}, settings_for(UART, "-"), "`-` is not a port. Give /dev/ttyAMA0"),
+        ({}, settings_for("/dev/ttyS0", "/dev/ttyS0", "--parity", "even"), "no parity bit"),
         (TRIXIE | {"user-data": "rpi: {interfaces: {serial: true}}"}, PINS, "user-data .* login console"),
-        ({}, RunSettings("COM3", UART), "not a port on a Raspberry Pi"),
-        ({}, RunSettings("/dev/serial0", UART), "different UART"),
-        ({}, RunSettings("/dev/ttyUSB0\nx", UART), "control character"),
-        ({}, RunSettings("udp://127.0.0.1", UART), "no port number"),
-        ({}, RunSettings(UART, UART, line=LineSettings(out_baud=9600)), "one baud rate"),
+        ({}, settings_for("COM3", UART), "not a port on a Raspberry Pi"),
+        ({}, settings_for("/dev/serial0", UART), "different UART"),
+        ({}, settings_for("/dev/ttyUSB0\nx", UART), "control character"),
+        ({}, settings_for("udp://127.0.0.1", UART), "no port number"),
+        ({}, settings_for(UART, UART, "--out-baud", "9600"), "one baud rate"),
     ],
 )
 def test_what_cannot_work_is_refused_with_its_cure(folder, model_path, files, settings, cure):
@@ -305,7 +325,7 @@ def coral_model(model, tmp_path):
 
 def test_coral_brings_its_driver_and_runtime_and_goes_again(target, coral_model, tmp_path, program):
     card, deb = target(), driver(tmp_path, program, "arm64")
-    flash(coral_model, card, RunSettings(UART, UART, coral_driver=deb))
+    flash(coral_model, card, PINS, coral_driver=deb)
     files = contents(card)
     assert files["trackalt/libedgetpu.deb"] == deb.read_bytes()
     assert b"libedgetpu.deb" in files["trackalt/SHA256SUMS"]
@@ -320,9 +340,9 @@ def test_coral_refuses_trixie_a_wrong_driver_and_a_plain_model(folder, model_pat
     cut.write_bytes(deb.read_bytes()[:-20])
     for path, cure in [(deb, "bookworm"), (driver(tmp_path, program, "amd64"), "for amd64"), (cut, "cut short")]:
         with pytest.raises(InputError, match=cure):
-            flash(coral_model, card, RunSettings(UART, UART, coral_driver=path))
+            flash(coral_model, card, PINS, coral_driver=path)
     with pytest.raises(InputError, match="convert --coral"):
-        flash(model_path, card, RunSettings(UART, UART, coral_driver=deb))
+        flash(model_path, card, PINS, coral_driver=deb)
 
 
 @pytest.mark.parametrize(

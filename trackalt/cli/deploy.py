@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from trackalt.cli.command import INPUT, PATH, command, show
+from trackalt.cli.device_settings import OPTIONS, given_settings, run_options
 from trackalt.cli.options import json_option
 
 if TYPE_CHECKING:
@@ -31,17 +32,25 @@ def device_options(function: Callable[..., None]) -> Callable[..., None]:
     return with_device
 
 
-@command()
+@command(params=run_options(show_default=False))
 @click.argument("model", type=INPUT)
 @device_options
 @click.option("--code", is_flag=True, help="Also send this trackalt and its dependencies.")
-def deploy(model: Path, device: "Device", code: bool) -> None:
+@click.option(
+    "--without",
+    type=click.Choice([option.opts[-1].lstrip("-") for option in OPTIONS if option.opts[-1] not in ("--in", "--out")]),
+    multiple=True,
+    metavar="OPTION",
+    help="Take an option from the device, as in --without record. May be repeated.",
+)
+def deploy(model: Path, device: "Device", code: bool, without: tuple[str, ...], **run_values: Any) -> None:
     """Put a model on a flashed device, over ssh.
 
     The device runs the model's self-test, switches, and goes back if the service does not come up healthy.
+    An option of `run` replaces that option on the device, which keeps its others.
     Exits with status 1 if the device keeps what it had.
     """
-    show(device.deploy(model, code).summary())
+    show(device.deploy(model, code, given_settings(run_values), tuple(f"--{name}" for name in without)).summary())
 
 
 @command()

@@ -7,37 +7,68 @@ from typing import Any
 
 import click
 
-from trackalt.cli.command import INPUT, PATH, Command, command, show
-from trackalt.cli.options import feed_options, in_option, line_options
+from trackalt.cli.command import INPUT, OUTPUT, PATH, Command, command, show
+from trackalt.cli.options import FOLDER, PORT, RunOption, feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
 from trackalt_hardware import payload
 
 
 class _Run(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, payload.unless_self_test(args))
+        held = [
+            option.opts[-1]
+            for option in self.params
+            if option.type in (PORT, FOLDER, OUTPUT) or (isinstance(option, RunOption) and option.held)
+        ]
+        return super().parse_args(ctx, payload.unless_self_test(args, held))
 
 
+# `flash` and `deploy` take their options from here, and hand the device `str` of each value. See `RunOption`.
 @click.command(cls=_Run)
 @click.argument("model", type=INPUT)
 @in_option
 @click.option(
-    "--out", "out_name", default="-", metavar="PORT", help="Where answers go. A serial device may be the same as --in."
+    "--out",
+    "out_name",
+    type=PORT,
+    default="-",
+    metavar="PORT",
+    help="Where answers go. A serial device may be the same as --in.",
 )
 @line_options
 @feed_options
-@click.option("--record", "record_folder", type=PATH, metavar="DIR", help="Also keep the feed in this folder.")
+@click.option("--record", "record_folder", type=FOLDER, metavar="DIR", help="Also keep the feed in this folder.")
 @click.option(
     "--record-mb", type=click.IntRange(min=1), default=1000, metavar="MB", help="Past this, the oldest recordings go."
 )
 @click.option(
-    "--state", "state_folder", type=PATH, metavar="DIR", help="Save the live calibration here, and resume it."
+    "--state",
+    "state_folder",
+    cls=RunOption,
+    local=True,
+    type=FOLDER,
+    metavar="DIR",
+    help="Save the live calibration here, and resume it.",
 )
-@click.option("--wait", is_flag=True, help="Wait for a serial port that cannot be opened at the start.")
-@click.option("--monitor", is_flag=True, help="Show a live view on standard error.")
-@click.option("--device", type=click.Choice(["cpu", "coral"]), default="cpu", help="What runs the networks.")
 @click.option(
-    "--interpreter", type=click.Choice(["litert", "tflite"]), help="By default litert, or tflite for a Coral."
+    "--wait", cls=RunOption, local=True, is_flag=True, help="Wait for a serial port that cannot be opened at the start."
+)
+@click.option("--monitor", cls=RunOption, local=True, is_flag=True, help="Show a live view on standard error.")
+@click.option(
+    "--device",
+    cls=RunOption,
+    local=True,
+    held=True,
+    type=click.Choice(["cpu", "coral"]),
+    default="cpu",
+    help="What runs the networks.",
+)
+@click.option(
+    "--interpreter",
+    cls=RunOption,
+    local=True,
+    type=click.Choice(["litert", "tflite"]),
+    help="By default litert, or tflite for a Coral.",
 )
 def run(
     model: Path,

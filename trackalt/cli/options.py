@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,22 @@ from trackalt_bridge.units import DATUMS
 
 FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
 
+# Types of `run`'s options that name what one process holds. `flash` and `deploy` check them for the device.
+PORT = click.types.StringParamType()
+FOLDER = click.Path(path_type=Path, readable=False)
+
+
+class RunOption(click.Option):
+    """An option of `run` about which its type does not say enough.
+
+    `held`: it takes what one process holds, as a port does. `local`: `flash` and `deploy` do not offer it.
+    """
+
+    def __init__(self, *args: Any, held: bool = False, local: bool = False, **others: Any) -> None:
+        super().__init__(*args, **others)
+        self.held, self.local = held, local
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 truth_option = click.option("--truth", multiple=True, required=True, type=INPUT, help="A truth log. May be repeated.")
 truth_datum_option = click.option(
@@ -25,6 +41,7 @@ truth_datum_option = click.option(
 in_option = click.option(
     "--in",
     "in_name",
+    type=PORT,
     required=True,
     metavar="PORT",
     help="A serial device, udp://ADDRESS:PORT, or - for standard input.",
@@ -77,16 +94,17 @@ def feed_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--date",
         type=click.DateTime(["%Y-%m-%d"]),
+        callback=lambda _context, _option, moment: moment and moment.date(),
         metavar="YYYY-MM-DD",
         help="The UTC date of the first record, where records have only the time of day.",
     )
     @functools.wraps(command)
-    def with_feed(columns: tuple[Path, ...], source: int | None, date: datetime | None, **others: Any) -> None:
+    def with_feed(columns: tuple[Path, ...], source: int | None, date: date | None, **others: Any) -> None:
         column_map = None
         if columns:
             from trackalt_bridge.columns.column_map import load_column_map
 
             column_map = load_column_map(*columns)
-        command(feed=Feed(source, date.date() if date else None, column_map), **others)
+        command(feed=Feed(source, date, column_map), **others)
 
     return with_feed

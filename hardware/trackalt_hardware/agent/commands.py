@@ -49,7 +49,7 @@ def install(store: Store, payload: Path) -> None:
 
 
 def deploy(store: Store) -> None:
-    """Take a model, and perhaps a runtime, as a tar stream on standard input."""
+    """Take a model, and perhaps a runtime and settings, as a tar stream on standard input."""
     with _changing(store):
         current, incoming = store.current(), store.staging("incoming")
         _receive(incoming)
@@ -57,8 +57,8 @@ def deploy(store: Store) -> None:
         runtime = current.runtime
         if RUNTIME in files:
             log.info("Unpacking the runtime.")
-            runtime = store.add_runtime(files[RUNTIME])
-        _switch(store, store.add_release(current.files() | {MODEL: files[MODEL]}, runtime))
+            runtime = store.add_runtime(files.pop(RUNTIME))
+        _switch(store, store.add_release(current.files() | files, runtime))
 
 
 def rollback(store: Store) -> None:
@@ -86,6 +86,7 @@ def status(store: Store) -> None:
         "previous_release": previous.name if previous else None,
         "previous_model_id": previous.model_id if previous else None,
         "arguments": current.arguments,
+        "takes_options": True,
         "python": PYTHON,
         "coral": current.for_coral,
         "service": service.state,
@@ -136,7 +137,7 @@ def _receive(folder: Path) -> None:
     try:
         with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as stream:
             for member in stream:
-                if member.name in (MODEL, RUNTIME, SUMS) and member.isfile():
+                if member.name == Path(member.name).name and member.isfile():
                     stream.makefile(member, str(folder / member.name))
     except tarfile.TarError as error:
         raise Refused(f"The copy was cut short or damaged ({error}). Deploy again.") from error

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from trackalt_hardware.agent.store import Refused, Release, Store
-from trackalt_hardware.payload import MODEL, SELF_TEST
+from trackalt_hardware.payload import MODEL, SELF_TEST, STATE_FOLDER
 
 USER = "trackalt"
-STATE_FOLDER = "var/lib/trackalt"
 SELF_TEST_WITHIN_S = 1800
 
 

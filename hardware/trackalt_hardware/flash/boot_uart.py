@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-FULL_UART, MINI_UART = "/dev/ttyAMA0", "/dev/ttyS0"
+from trackalt_hardware.run_settings import FULL_UART, MINI_UART
 
 _BEGIN, _END = "# trackalt: the UART on pins 8 and 10", "# trackalt: end"
 _BLOCK = re.compile(rf"^{_BEGIN}\r?$.*?^{_END}\r?$\n?", re.MULTILINE | re.DOTALL)

@@ -1,68 +1,21 @@
 """Prepare a Raspberry Pi OS boot partition so that the device installs and starts trackalt by itself."""
 
-import hashlib
-import json
-import logging
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.ports.opening import require_compatible
-from trackalt_bridge.ports.serial import LineSettings
-from trackalt_bridge.ports.standard import STANDARD_STREAM
-from trackalt_bridge.ports.udp import is_udp, parse_address
 from trackalt_edge.model.file import load_model
 from trackalt_hardware import bundle, payload
 from trackalt_hardware.deploy import agent_archive
 from trackalt_hardware.flash import boot_hook, boot_imager, boot_system, boot_uart
 from trackalt_hardware.flash.boot_partition import Change, Partition, apply, open_partition, require_room
 from trackalt_hardware.flash.coral_driver import read_driver
-
-log = logging.getLogger("trackalt")
+from trackalt_hardware.run_settings import RunSettings
 
 _ORIGINAL_SUFFIX = ".before-trackalt"
 # One character a byte, so that what we do not edit comes back as it was.
 _BOOT_ENCODING = "latin-1"
-_PORTS = f"Give {boot_uart.FULL_UART} (the Pi's pins 8 and 10), /dev/serial/by-id/NAME or udp://ADDRESS:PORT."
-
-
-@dataclass(frozen=True)
-class RunSettings:
-    """How the device is to call `trackalt run`."""
-
-    in_name: str
-    out_name: str
-    format_name: str = "csv"
-    line: LineSettings = field(default_factory=LineSettings)
-    feed: Feed = PLAIN_FEED
-    columns: tuple[Path, ...] = ()  # the files that `feed.columns` came from
-    coral_driver: Path | None = None
-
-    @property
-    def ports(self) -> tuple[str, str]:
-        return self.in_name, self.out_name
-
-    @property
-    def columns_on_card(self) -> dict[str, Path]:
-        return {f"trackalt-columns{f'-{at + 1}' if at else ''}.toml": path for at, path in enumerate(self.columns)}
-
-    def arguments(self) -> list[str]:
-        options = {
-            "--in": self.in_name,
-            "--out": self.out_name,
-            "--format": self.format_name,
-            "--baud": self.line.baud,
-            "--parity": self.line.parity,
-            "--stop-bits": self.line.stop_bits,
-            "--out-baud": self.line.out_baud,
-            "--source": self.feed.source,
-            "--date": self.feed.date,
-            "--device": self.coral_driver and "coral",
-        }
-        given = [*options.items(), *(("--columns", f"{boot_hook.MOUNT}/{name}") for name in self.columns_on_card)]
-        return [word for option, value in given if value is not None for word in (option, str(value))]
 
 
 @dataclass(frozen=True)
@@ -83,46 +36,24 @@ class Flashed:
         return "\n".join([*lines, "This was a dry run, so nothing was changed." if self.dry_run else ready])
 
 
-def _check_ports(settings: RunSettings) -> None:
-    for port in settings.ports:
-        if port == STANDARD_STREAM:
-            raise InputError(f"A service has no standard input or output, so `-` is not a port. {_PORTS}")
-        if not port.isprintable() or port != port.strip():
-            raise InputError(f"The port {port!r} has a control character or an outer space. Type it again.")
-        if is_udp(port):
-            parse_address(port)
-        elif not re.fullmatch(r"/dev(/[^/.][^/]*)+", port) or port.startswith("/dev/cu."):
-            raise InputError(f"{port} is not a port on a Raspberry Pi. {_PORTS}")
-        elif port in ("/dev/serial0", "/dev/serial1"):
-            raise InputError(f"{port} is a different UART from one Pi to another. {_PORTS}")
-        elif port == boot_uart.MINI_UART and settings.line.parity != "none":
-            raise InputError(f"{port} is the mini UART, which has no parity bit. Give {boot_uart.FULL_UART}.")
-    require_compatible(*settings.ports, settings.line, shared=settings.in_name == settings.out_name)
-
-
-def _warn(settings: RunSettings) -> None:
-    for port in dict.fromkeys(settings.ports):
-        if port == boot_uart.MINI_UART:
-            log.warning("%s is the mini UART: it loses bytes, and a Pi 5 has none. Prefer /dev/ttyAMA0.", port)
-        elif re.fullmatch(r"/dev/ttyAMA[1-5]", port):
-            log.warning("%s needs its overlay in config.txt: see overlays/README on the card.", port)
-        elif re.fullmatch(r"/dev/tty(USB|ACM)\d+", port):
-            log.warning("%s can change number when it is plugged in again. Prefer /dev/serial/by-id/NAME.", port)
-    if settings.feed.date:
-        log.warning("Every start of the service will take its first record to be from %s.", settings.feed.date)
-
-
-def _payload(model: Path, settings: RunSettings, python: str) -> list[tuple[str, bytes | None, str]]:
-    driver = read_driver(settings.coral_driver) if settings.coral_driver else None
-    stored = json.dumps({"arguments": settings.arguments(), "python": python}) + "\n"
+def _payload(
+    model: Path, settings: RunSettings, python: str, coral_driver: Path | None
+) -> list[tuple[str, bytes | None, str]]:
+    driver = read_driver(coral_driver) if coral_driver else None
+    options = {
+        option: [f"{boot_hook.MOUNT}/{value}" if value in settings.files else value for value in values]
+        for option, values in settings.options.items()
+    }
+    if driver:
+        options["--device"] = ["coral"]
     files = [
         (payload.RUNTIME, bundle.runtime_archive(python, bool(driver)).read_bytes(), "trackalt and its libraries"),
         (payload.MODEL, model.read_bytes(), "the model"),
-        (payload.SETTINGS, stored.encode(), " ".join(settings.arguments())),
+        (payload.SETTINGS, payload.settings_file(options, python), " ".join(payload.arguments_of(options))),
         (payload.DRIVER, driver, "the Coral's driver"),
         (payload.AGENT, agent_archive(), "the installer"),
     ]
-    sums = payload.sums_of({name: hashlib.sha256(content).hexdigest() for name, content, _ in files if content})
+    sums = payload.sums_of({name: content for name, content, _ in files if content is not None})
     files.append((payload.SUMS, sums, "checked before installing"))
     return [(f"{boot_hook.PAYLOAD}/{name}", content, purpose) for name, content, purpose in files]
 
@@ -151,7 +82,7 @@ def _kernel_arguments(target: Path, cmdline: str) -> list[str]:
     return re.findall(r'(?:"[^"]*"|\S)+', lines[0])
 
 
-def _boot_files(card: _Card, words: list[str], ports: tuple[str, str]) -> list[tuple[str, bytes | None, str]]:
+def _boot_files(card: _Card, words: list[str], ports: tuple[str, ...]) -> list[tuple[str, bytes | None, str]]:
     """In an order such that the card boots after any of them."""
     files = [
         (boot_hook.SCRIPT_NAME, boot_hook.SCRIPT, "sets up the install"),
@@ -182,12 +113,17 @@ def _boot_files(card: _Card, words: list[str], ports: tuple[str, str]) -> list[t
 
 
 def flash(
-    model: Path, target: Path, settings: RunSettings, python: str | None = None, dry_run: bool = False
+    model: Path,
+    target: Path,
+    settings: RunSettings,
+    python: str | None = None,
+    dry_run: bool = False,
+    coral_driver: Path | None = None,
 ) -> Flashed:
     """Prepare an image file or a mounted boot partition. Every check comes before the first change."""
-    _check_ports(settings)
+    settings.check()
     loaded = load_model(model)
-    if settings.coral_driver and not loaded.coral_cnn_lstm:
+    if coral_driver and not loaded.coral_cnn_lstm:
         raise InputError(f"{model} was not compiled for a Coral. Make it with `trackalt convert --coral`.")
     partition = open_partition(target)
     try:
@@ -200,12 +136,12 @@ def flash(
     python = python or boot_system.python_version(
         target, card.names, card.text("issue.txt"), cmdline, card.text("config.txt")
     )
-    files = _payload(model, settings, python)
-    files += [(name, path.read_bytes(), "a column map") for name, path in settings.columns_on_card.items()]
+    files = _payload(model, settings, python, coral_driver)
+    files += [(name, path.read_bytes(), f"a copy of {path.name}") for name, path in settings.files.items()]
     files += _boot_files(card, words, settings.ports)
     changes = [Change(name, old, new, purpose) for name, new, purpose in files if (old := card.content(name)) != new]
     require_room(partition, changes)
-    _warn(settings)
+    settings.warn()
     if changes and not dry_run:
         try:
             apply(partition, changes)

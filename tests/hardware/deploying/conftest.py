@@ -15,7 +15,7 @@ import pytest
 
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware.deploy import agent_archive
-from trackalt_hardware.payload import sha256_of, sums_of
+from trackalt_hardware.payload import sums_of
 
 PROGRAMS = {
     "ssh": r"""
@@ -102,7 +102,7 @@ class FolderDevice:
         (folder / "agent.pyz").write_bytes(agent_archive())
         if driver:
             (folder / "libedgetpu.deb").write_text("a driver")
-        (folder / "SHA256SUMS").write_bytes(sums_of({path.name: sha256_of(path) for path in folder.iterdir()}))
+        (folder / "SHA256SUMS").write_bytes(sums_of({path.name: path.read_bytes() for path in folder.iterdir()}))
         return folder
 
     def install(self, payload):

@@ -5,13 +5,16 @@ import os
 import shutil
 from contextlib import suppress
 
+import msgspec
 import pytest
 
+from trackalt.cli.line import run
 from trackalt_bridge.errors import InputError
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle, deploy
 from trackalt_hardware.deploy import Device, DeviceRefused
 from trackalt_hardware.payload import sha256_of
+from trackalt_hardware.run_settings import RunSettings
 
 PI = Device("user@device")
 
@@ -75,10 +78,48 @@ def test_new_code_is_tested_with_the_cache_that_it_will_use_and_old_code_goes(de
     assert device.folders("runtimes") == os.listdir(device.root / "var/cache/trackalt") == [sha256_of(runtime)[:16]]  # noqa: PTH208
 
 
-def test_the_self_test_leaves_the_ports_the_coral_and_the_recordings_to_the_service(blank, models):
-    blank.install(blank.payload(models[0][0], arguments=["--device", "coral", "--record=here", "--format", "jsonl"]))
+def test_the_self_test_leaves_the_ports_the_coral_and_the_recordings_to_the_service(blank, models, monkeypatch):
+    arguments = ["--in", "a", "--out", "b", "--device", "coral", "--record=here", "--format", "jsonl"]
+    blank.install(blank.payload(models[0][0], arguments=arguments))
     PI.deploy(models[1][0])
-    assert blank.seen_by("self-test")["arguments"] == ["--format", "jsonl", "--in", "-", "--out", "-"]
+    monkeypatch.chdir(blank.home / "current")
+    taken = run.make_context("run", ["model.trackalt", *blank.seen_by("self-test")["arguments"]]).params
+    assert (taken["in_name"], taken["device"], taken["record_folder"]) == ("-", "cpu", None)
+    assert taken["format_name"] == "jsonl"
+
+
+def test_a_deploy_changes_only_the_options_given_and_a_rollback_restores_them(blank, models, trackalt, tmp_path):
+    ports, columns = ["--in", "/dev/ttyAMA0", "--out", "/dev/ttyAMA0"], tmp_path / "vendor.toml"
+    blank.install(blank.payload(models[0][0], arguments=[*ports, "--baud", "9600", "--format", "jsonl"]))
+    columns.write_text('[tracks]\nalt_m = "Height"\n')
+    done = trackalt("deploy", models[0][0], "device", "--baud", 19200, "--record", "feed", "--columns", columns)
+    assert done.returncode == 0, done.stderr
+    changed = [*ports, "--baud", "19200", "--format", "jsonl", "--columns", "trackalt-columns.toml"]
+    recording = [*changed, "--record", "/var/lib/trackalt/feed"]
+    assert blank.seen_by("service")["arguments"][-len(recording) :] == PI.deploy(models[1][0]).arguments == recording
+    assert trackalt("deploy", models[1][0], "device", "--without", "record").returncode == 0
+    assert PI.status().arguments == changed
+    assert (blank.home / "current/trackalt-columns.toml").read_text() == columns.read_text()
+    assert PI.rollback().arguments == recording
+
+
+@pytest.mark.parametrize(
+    ("options", "reported", "cure"),
+    [
+        ({"--baud": ["9600"]}, {"takes_options": False}, "too old"),
+        ({"--baud": ["9600"]}, {"on_trial": True}, "has not ended"),
+        ({"--out": ["COM3"]}, {}, "not a port on a Raspberry Pi"),
+        ({"--out-baud": ["9600"]}, {}, "one baud rate"),
+        ({"--out": ["/dev/ttyAMA0"]}, {}, "boot files"),
+    ],
+)
+def test_options_that_the_device_cannot_take_are_refused(blank, models, monkeypatch, options, reported, cure):
+    blank.install(blank.payload(models[0][0], arguments=["--in", "/dev/ttyUSB0", "--out", "/dev/ttyUSB0"]))
+    status = msgspec.structs.replace(PI.status(), **reported)
+    monkeypatch.setattr(Device, "status", lambda _: status)
+    with pytest.raises(InputError, match=cure):
+        PI.deploy(models[1][0], settings=RunSettings(options))
+    assert blank.folders("releases") == [status.release]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,80 @@
+"""The options with which a device calls `trackalt run`, and which of them can work there."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.opening import require_compatible
+from trackalt_bridge.ports.serial import LineSettings
+from trackalt_bridge.ports.standard import STANDARD_STREAM
+from trackalt_bridge.ports.udp import is_udp, parse_address
+from trackalt_hardware.payload import STATE_FOLDER, Options
+
+log = logging.getLogger("trackalt")
+
+FULL_UART, MINI_UART = "/dev/ttyAMA0", "/dev/ttyS0"
+_PORTS = f"Give {FULL_UART} (the Pi's pins 8 and 10), /dev/serial/by-id/NAME or udp://ADDRESS:PORT."
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """Options of `run`, and the files that they name, each under the name that its copy has on the device."""
+
+    options: Options = field(default_factory=dict)
+    files: dict[str, Path] = field(default_factory=dict)
+    port_options: tuple[str, ...] = ("--in", "--out")
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        return tuple(port for option in self.port_options for port in self.options.get(option, ()))
+
+    def _value(self, option: str) -> str:
+        return self.options.get(option, [""])[-1]
+
+    def check(self) -> None:
+        """Refuse what cannot work on a Pi. The service would wait for such a port for ever, and seem healthy."""
+        for port in self.ports:
+            _check_port(port)
+        if MINI_UART in self.ports and self._value("--parity") not in ("", "none"):
+            raise InputError(f"{MINI_UART} is the mini UART, which has no parity bit. Give {FULL_UART}.")
+        baud = int(self._value("--baud") or LineSettings.baud)
+        line, in_name = LineSettings(baud, out_baud=int(self._value("--out-baud") or baud)), self._value("--in")
+        for out_name in self.options.get("--out", ()):
+            require_compatible(in_name, out_name, line, shared=in_name == out_name)
+
+    def warn(self) -> None:
+        for port in dict.fromkeys(self.ports):
+            if port == MINI_UART:
+                log.warning("%s is the mini UART: it loses bytes, and a Pi 5 has none. Prefer /dev/ttyAMA0.", port)
+            elif re.fullmatch(r"/dev/ttyAMA[1-5]", port):
+                log.warning("%s needs its overlay in config.txt: see overlays/README on the card.", port)
+            elif re.fullmatch(r"/dev/tty(USB|ACM)\d+", port):
+                log.warning("%s can change number when it is plugged in again. Prefer /dev/serial/by-id/NAME.", port)
+        if date := self._value("--date"):
+            log.warning("Every start of the service will take its first record to be from %s.", date)
+
+
+def _check_port(port: str) -> None:
+    if port == STANDARD_STREAM:
+        raise InputError(f"A service has no standard input or output, so `-` is not a port. {_PORTS}")
+    if not port.isprintable() or port != port.strip():
+        raise InputError(f"The port {port!r} has a control character or an outer space. Type it again.")
+    if is_udp(port):
+        parse_address(port)
+    elif not re.fullmatch(r"/dev(/[^/.][^/]*)+", port) or port.startswith("/dev/cu."):
+        raise InputError(f"{port} is not a port on a Raspberry Pi. {_PORTS}")
+    elif port in ("/dev/serial0", "/dev/serial1"):
+        raise InputError(f"{port} is a different UART from one Pi to another. {_PORTS}")
+
+
+def writable_path(path: Path) -> str:
+    """The path on a device, where the service may write only in its state folder. A relative one starts there."""
+    state = PurePosixPath("/", STATE_FOLDER)
+    placed = state / path.as_posix()
+    if ".." in placed.parts or not placed.is_relative_to(state):
+        raise InputError(
+            f"The service on a device cannot write to {path}. Give a path in {state}, such as {state}/feed."
+        )
+    return str(placed)
