@@ -10,8 +10,10 @@ from trackalt.cli.main import cli
 from trackalt_analysis.simulator import simulate_site
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "hardware/README.md", *sorted(ROOT.glob("docs/*.md"))]
-NEED_HARDWARE = {"record", "flash", "deploy", "rollback", "status", "--port"}
+PAGES = [
+    *(ROOT / folder / "README.md" for folder in (".", "hardware", "benchmarks")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 
 
 def commands(page):
@@ -22,9 +24,9 @@ def commands(page):
     ]
 
 
-def test_the_steps_for_your_own_site_run_as_shown(trackalt, tmp_path):
+def test_the_steps_for_getting_started_run_as_shown(trackalt, tmp_path):
     simulate_site(tmp_path, hours=0.5)
-    steps = [words for words in commands(ROOT / "docs/your-site.md") if not NEED_HARDWARE & set(words)]
+    steps = [words for words in commands(ROOT / "docs/getting-started.md") if words[0] != "record"]
     assert {words[0] for words in steps} == {"inspect", "train", "convert", "evaluate", "correct", "harness"}
     for words in steps:
         done = trackalt(*words, cwd=tmp_path)
@@ -40,7 +42,8 @@ def test_every_command_shown_is_one_that_trackalt_takes():
 
 
 def test_every_command_is_in_the_manual():
-    assert set(re.findall(r"`([a-z]+) [-A-Z\[]", (ROOT / "docs/commands.md").read_text())) >= set(cli.commands)
+    page = (ROOT / "docs/reference/commands.md").read_text()
+    assert set(re.findall(r"`([a-z]+) [-A-Z\[]", page)) >= set(cli.commands)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
