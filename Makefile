@@ -18,7 +18,7 @@ PARSER_TESTS := $(addprefix tests/bridge/test_,$(addsuffix .py,asterix_oracle as
 test-bounds: $(INSTALLED)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/numba-bounds $(BIN)/pytest --numprocesses 2 --dist loadfile $(PARSER_TESTS)
 
-# Rewrites the tables in docs/performance.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
+# Rewrites the tables in benchmarks/README.md. Options go in ARGS, as in `make bench ARGS="--only latency"`.
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 

@@ -188,7 +188,7 @@ def test_the_steps_take_text_and_single_files(model_path, site, tmp_path):
 def test_the_examples_on_the_page_run(model_path, site, tmp_path, monkeypatch, pytestconfig, capsys):
     shutil.copy(model_path, tmp_path / "site.trackalt")
     shutil.copy(site / "test-tracks.csv.gz", tmp_path / "tracks.csv.gz")
-    page = (pytestconfig.rootpath / "docs/python.md").read_text(encoding="utf-8")
+    page = (pytestconfig.rootpath / "docs/reference/python.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
     altitudes = np.array(re.findall(r"(\d+) m -> (\d+) ±", capsys.readouterr().out), float)

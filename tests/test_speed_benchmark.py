@@ -84,8 +84,8 @@ def test_a_table_comes_out_whole(setting, name):
 
 
 def test_each_table_replaces_only_its_own_part_of_the_page(tmp_path):
-    page = tmp_path / "performance.md"
-    page.write_bytes((ROOT / "docs/performance.md").read_bytes())
+    page = tmp_path / "README.md"
+    page.write_bytes((ROOT / "benchmarks/README.md").read_bytes())
     for name in [*TABLES, *TABLES]:
         rewrite(page, name, f"figures of {name}.")
     text = page.read_text()

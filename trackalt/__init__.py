@@ -1,4 +1,4 @@
-"""Learn a multiradar tracker's altitude error, and correct it. See docs/python.md."""
+"""Learn a multiradar tracker's altitude error, and correct it. See docs/reference/python.md."""
 
 from typing import TYPE_CHECKING, Any
 

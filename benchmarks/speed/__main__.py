@@ -1,4 +1,4 @@
-"""Measure, print the tables, and put each between its markers in docs/performance.md."""
+"""Measure, print the tables, and put each between its markers in benchmarks/README.md."""
 
 from pathlib import Path
 
@@ -48,7 +48,7 @@ def main(model: Path | None, only: tuple[str, ...], scale: float, work: Path) ->
             text = f"{TABLES[name].__doc__} Measured on {hardware()}.\n\n{markdown(TABLES[name](setting))}"
             click.echo(f"{text}\n")
             if scale == 1:
-                rewrite(ROOT / "docs/performance.md", name, text)
+                rewrite(ROOT / "benchmarks/README.md", name, text)
     except (InputError, OSError) as error:
         raise click.ClickException(str(error)) from error
 

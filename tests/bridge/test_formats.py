@@ -21,7 +21,7 @@ from trackalt_bridge.wire.cobs import body_of, frame_of
 from trackalt_bridge.wire.formats import CSV, FORMATS, FRAMES, JSONL
 from trackalt_bridge.wire.protocol import Reset
 
-DOCS = Path(__file__).parents[2] / "docs"
+PAGE = Path(__file__).parents[2] / "docs/reference/protocol.md"
 each_format = pytest.mark.parametrize("wire", [FRAMES, JSONL], ids=lambda wire: wire.name)
 quick = settings(derandomize=True, deadline=None, max_examples=150)
 
@@ -76,7 +76,7 @@ def test_the_command_line_offers_every_format():
 
 @each_format
 def test_the_documented_examples_are_exact_both_ways(wire):
-    page = (DOCS / f"{wire.name}.md").read_text()
+    page = PAGE.read_text().split(f"\n## The {wire.name} format\n")[1].split("\n## ")[0]
     examples = re.findall(r"^(update|answer|status|reset)  +(.+)\n(?:body +(.+)\n)?(?:frame|line) +(.+)", page, re.M)
     assert {kind for kind, *_ in examples} == {"update", "answer", "status", "reset"}
     for kind, text, body, written in examples:

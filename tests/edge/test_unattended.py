@@ -174,12 +174,12 @@ def test_a_wrong_format_is_named_in_the_log_until_an_update_is_read(cabinet, upd
     assert not cabinet.warns("--format")
 
 
-def test_every_status_field_is_on_the_operations_page(cabinet, pytestconfig):
+def test_every_status_field_is_on_the_status_page(cabinet, pytestconfig):
     with socket.socket(type=socket.SOCK_DGRAM) as spare:
         spare.bind(("127.0.0.1", 0))
         address = f"udp://127.0.0.1:{spare.getsockname()[1]}"
     cabinet.start("--in", address, "--state", cabinet.folder, "--record", cabinet.folder)
-    page = (pytestconfig.rootpath / "docs/operations.md").read_text()
+    page = (pytestconfig.rootpath / "docs/reference/status.md").read_text()
     assert {"lost_datagrams", "unrecorded_bytes", "calibration_resumed"} < cabinet.status.keys()
     assert [reason for reason in Reason if reason and f"`{reason.name.lower()}`" not in page] == []
     assert [key for key in cabinet.status if f"`{key}`" not in page] == []

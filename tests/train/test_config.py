@@ -14,8 +14,9 @@ from trackalt_train.networks.fit import Lesson, NetworkTrainer
 
 
 def test_the_manual_gives_every_setting_with_its_default():
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| `(.+?)` \|", page, re.MULTILINE)
+    page = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text()
+    section = page.split("### Training settings")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(\w+)` \| `(.+?)` \|", section, re.MULTILINE)
     assert tomllib.loads("\n".join(f"{name} = {value}" for name, value in rows)) == msgspec.structs.asdict(Config())
 
 

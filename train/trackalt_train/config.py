@@ -19,7 +19,7 @@ CURVES_FILE = "learning-curves.png"
 
 
 class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """docs/training.md describes each setting."""
+    """docs/reference/commands.md describes each setting."""
 
     # Stages and inputs.
     physics: bool = True

@@ -11,7 +11,7 @@ from trackalt_edge.estimation import Estimate
 
 
 class Reason(IntEnum):
-    """In the status it is the name in lower case. docs/operations.md explains each."""
+    """In the status it is the name in lower case. docs/reference/status.md explains each."""
 
     NONE = 0
     IMPOSSIBLE_VALUE = 1

@@ -1,4 +1,4 @@
-"""The file in which a live feed is kept byte for byte, with arrival times. See docs/recording.md.
+"""The file in which a live feed is kept byte for byte, with arrival times. See docs/reference/protocol.md.
 
 Importing this loads no compiled code, so that a file can be recognised, or a feed recorded, at once.
 `recording_replay.RecordedUpdates` turns a recording into updates.

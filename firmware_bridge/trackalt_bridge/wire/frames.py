@@ -1,4 +1,4 @@
-"""Read and write `frames`, the compact binary format for slow lines, with no I/O. See docs/frames.md.
+"""Read and write `frames`, the compact binary format for slow lines, with no I/O. See docs/reference/protocol.md.
 
 A body is a kind byte, then for an update two bytes of flags, and for an answer its status. Numbers follow, each a
 whole count of its unit as a zigzag varint. The track id fills the rest.

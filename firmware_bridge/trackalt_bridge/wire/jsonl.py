@@ -1,4 +1,4 @@
-"""Read and write `jsonl`, one JSON object to a line, with no I/O. See docs/jsonl.md."""
+"""Read and write `jsonl`, one JSON object to a line, with no I/O. See docs/reference/protocol.md."""
 
 import math
 import operator
