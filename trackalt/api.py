@@ -122,14 +122,15 @@ def evaluate(
 def _listed(given: Any) -> list[Any]:
     if given is None:
         return []
-    return [given] if isinstance(given, str | os.PathLike) or hasattr(given, "columns") else list(given)
+    tables = [given] if isinstance(given, str | os.PathLike | Mapping) or hasattr(given, "columns") else list(given)
+    if odd := [each for each in tables if not (isinstance(each, str | os.PathLike) or hasattr(each, "columns"))]:
+        raise InputError(f"A {type(odd[0]).__name__} cannot be read. Give a file's path, or a DataFrame for a table.")
+    return tables
 
 
 def _mapped(feed: Feed, columns: Files) -> Feed:
     from trackalt_bridge.columns.column_map import load_column_map
 
-    if isinstance(columns, Mapping):
-        raise InputError("columns names a mapping file in TOML, as --columns does. Give its path.")
     return dataclasses.replace(feed, columns=load_column_map(*paths)) if (paths := _listed(columns)) else feed
 
 
@@ -146,4 +147,8 @@ def _as_files(**given: Any) -> Iterator[dict[str, list[Path]]]:
                 files[kind].append(save_frame(table, saved) if hasattr(table, "columns") else Path(table))
             if not files[kind]:
                 raise InputError(f"The list of {kind} is empty. Give at least one file or DataFrame.")
-        yield files
+        try:
+            yield files
+        except InputError as error:
+            error.args = (str(error).replace(folder + os.sep, ""),)
+            raise

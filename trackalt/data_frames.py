@@ -1,5 +1,6 @@
 """Save a DataFrame as Parquet, so that it is read by the very rules that a file is."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ def save_frame(frame: pd.DataFrame, path: Path) -> Path:
 
 def _column(values: pd.Series) -> pa.Array:
     if values.dtype.kind in "biufM":
-        return pa.array(values, from_pandas=True)
+        with suppress(pa.ArrowException, TypeError):  # Arrow has no sparse arrays, nor long doubles
+            return pa.array(values, from_pandas=True)
     return pa.array([value if type(value) is str else _text(value) for value in values.tolist()], pa.string())
 
 

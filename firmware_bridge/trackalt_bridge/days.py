@@ -39,9 +39,12 @@ class Calendar:
     target after another. There, each record gets the day that is nearest to the record before it.
     """
 
-    def __init__(self, date: datetime.date | None, in_order: bool = False) -> None:
+    def __init__(self, date: datetime.date | None, in_order: bool = False, after: "Calendar | None" = None) -> None:
+        """If the first record carries straight on from the last of `after`, so do the days."""
         self._first_midnight_s = (date - datetime.date(1970, 1, 1)).days * DAY_S if date else None
-        self.interleaves_targets, self._shuffled, self._in_order = False, False, in_order
+        self.interleaves_targets, self._shuffled, self._in_order, self._after = False, False, in_order, after
+        self._handovers = 0  # changes of target with no step back, less those with one
+        self._file_starts_at = -1
         # Seconds from the first midnight.
         self.first_s = self._before_jump_s = math.nan
         # Of the last record.
@@ -56,7 +59,11 @@ class Calendar:
     @property
     def wraps(self) -> bool:
         """Whether a later day has come round to the hours of the first."""
-        return bool(self._day and self.last_s - self.first_s > DAY_S)
+        return bool(self._day > 0 and self.last_s - self.first_s > DAY_S)
+
+    def note_next_file(self) -> None:
+        """The files of one tracker follow each other in time, whatever order their rows are in."""
+        self._file_starts_at = self._count
 
     def date(self, records: NDArray[np.void]) -> NDArray[np.void]:
         """Date, in place, those that have no date."""
@@ -71,7 +78,7 @@ class Calendar:
     def _days(self, time: Floats, target: NDArray) -> Floats:
         """Each record's day, counted from the first."""
         if not self._count:
-            self.first_s = self._time = float(time[0])
+            self._start(float(time[0]))
         before = np.concatenate([[self._time], time[:-1]])
         step_s = np.where(np.maximum(time, before) < _LONGEST_DAY_S, on_nearest_day(time, before), time) - before
         turns = np.rint((before + step_s - time) / DAY_S)
@@ -80,17 +87,26 @@ class Calendar:
         day, counted = self._day, 0
         for row in [] if self._shuffled else np.flatnonzero(np.abs(step_s) > LATE_S).tolist():
             day, counted = day + turns[counted:row].sum(), row
-            if self._in_order or self.interleaves_targets or target[row] == (target[row - 1] if row else self._target):
+            in_order = self._in_order or self.interleaves_targets or self._handovers > 0
+            same_target = target[row] == (target[row - 1] if row else self._target)
+            if in_order or same_target or self._count + row == self._file_starts_at:
                 turns[row] = self._day_after_jump(self._count + row, time[row], before[row], day) - day
         days = self._day + np.cumsum(turns)
         self._time, self._day, self._target, self._count = time[-1], days[-1], target[-1], self._count + len(time)
         return days
 
+    def _start(self, time: float) -> None:
+        last_s = self._after.last_s if self._after else math.nan
+        near_s = on_nearest_day(time, last_s)
+        self._time, self.first_s = time, near_s if abs(near_s - last_s) <= LATE_S else time
+        self._day = round((self.first_s - time) / DAY_S)
+
     def _judge_order(self, step_s: Floats, target: NDArray) -> None:
         """In a shuffled table half of the steps jump back, and in a reversed one all go back."""
+        changes, steps_s = target[1:] != target[:-1], step_s[1:]
         if not self.interleaves_targets:
-            self.interleaves_targets = int(np.count_nonzero(target[1:] != target[:-1])) >= len(np.unique(target))
-        steps_s = step_s[1:]
+            self.interleaves_targets = int(np.count_nonzero(changes)) >= len(np.unique(target))
+            self._handovers += int(np.sum(np.where(steps_s[changes] < 0, -1, 1)))
         reversed_ = np.count_nonzero(steps_s < 0) > 2 * np.count_nonzero(steps_s > 0)
         self._shuffled = bool(reversed_ or 3 * np.count_nonzero(steps_s < -LATE_S) > len(steps_s))
 

@@ -9,7 +9,8 @@ from trackalt_bridge.units import DAY_S
 
 # How programs and spreadsheets write "no value", in every column but a track's or an aircraft's id. NaN and infinity
 # are absent too, in any spelling.
-ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "inf", "-inf", "Inf", "-Inf", "Infinity"]
+ABSENT = ["", "-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "none", "NONE", "Null", "N/a", "na", "<NA>"]
+ABSENT += ["inf", "-inf", "Inf", "-Inf", "Infinity"]
 # Beyond these an altitude is a placeholder, such as -9999 or 99999.
 MIN_ALT_M, MAX_ALT_M = -9_000.0, 99_000.0
 # As seconds this is the year 5138; as milliseconds, 1973.

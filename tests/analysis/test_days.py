@@ -106,3 +106,19 @@ def test_truth_follows_the_nights_of_a_folder_too(tmp_path):
         (tmp_path / str(number)).write_text("time,aircraft_id,lat_deg,lon_deg,alt_m\n" + "".join(rows))
     time = read_truth([tmp_path], feed=Feed(date=DATE)).points["time"]
     assert (time - MIDNIGHT).tolist() == [second for night in nights(4, 60) for second in night]
+
+
+def test_nights_of_one_target_at_a_time_follow_each_other(tmp_path):
+    each = nights(4, 60)
+    together = np.concatenate(each)
+    assert seconds_in(save(tmp_path / "all", undated(together, together // 3000))) == together.tolist()
+    (folder := tmp_path / "sorties").mkdir()
+    for number, night in enumerate(each):
+        save(folder / str(number), undated(night, [number] * len(night)))
+    assert seconds_in(folder) == together.tolist()
+
+
+def test_files_given_singly_carry_on_across_midnight(tmp_path):
+    night = nights(4, 60)[0]
+    files = [save(tmp_path / name, undated(part)) for name, part in (("a", night[:120]), ("b", night[120:]))]
+    assert (read_tracks(files, None, Feed(date=DATE))["time"] - MIDNIGHT).tolist() == night

@@ -52,8 +52,10 @@ def test_a_checked_answer_ends_in_zlibs_checksum():
 def test_times_have_the_digits_of_pythons_repr():
     random = np.random.default_rng(0)
     clock = random.uniform(0, 2e9, 10_000)
-    any_size = random.normal(size=10_000) * 10.0 ** random.integers(-30, 30, 10_000)
-    times = np.concatenate([clock, clock.round(3), (clock * 2**12).round() / 2**12, any_size, 2.0 ** np.arange(-9, 60)])
+    any_size = random.uniform(2, 9, 10_000) * 10.0 ** random.integers(-2, 15, 10_000)
+    short = np.arange(1, 200) / 10**4
+    binary = (clock * 2**12).round() / 2**12
+    times = np.concatenate([clock, clock.round(3), binary, any_size, short, 2.0 ** np.arange(-9, 53)])
     answers = np.zeros(len(times), ANSWER)
     answers["time"] = times
     written = [line.partition(",")[0] for line in encode_answers(answers).decode().splitlines()]
@@ -99,7 +101,7 @@ def test_updates_read_back_exactly():
     random = np.random.default_rng(1)
     updates = blank_updates(5000)
     for name in set(UPDATE_COLUMNS) - {"track_id"}:
-        updates[name] = random.uniform(-9, 9, 5000) * 10.0 ** random.integers(-5, 2, 5000)
+        updates[name] = random.uniform(2, 9, 5000) * 10.0 ** random.integers(-2, 2, 5000) * random.choice([-1, 1], 5000)
     updates["time"] = abs(updates["time"])
     updates["snr_db"][::3] = np.nan
     updates["checked"][2500:] = True

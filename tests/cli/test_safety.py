@@ -41,6 +41,8 @@ def here(tmp_path, monkeypatch):
     [
         "correct model a.csv -o a.csv",
         "correct model a.csv -o model",
+        "correct model a.csv -o new/../a.csv",
+        "simulate -o new/../real",
         "correct model nights -o nights/1.csv",
         "correct model nights -o link/1.csv",
         "correct model nights -o twin.csv",

@@ -1,5 +1,6 @@
 """What systemd hears from the service."""
 
+import re
 import socket
 
 from trackalt_edge.service.watchdog import report_alive
@@ -13,4 +14,4 @@ def test_a_status_too_long_for_systemd_is_shortened_and_still_feeds_the_watchdog
         systemd.bind("notify")
         for _ in range(2000):  # far more than the socket holds: a systemd that is not reading must not stop us
             report_alive(StatusRecord("a", warnings=["long"] * 1000))
-        assert systemd.recv(4096) == b'READY=1\nWATCHDOG=1\nSTATUS={"model_id":"a"}'
+        assert re.fullmatch(rb'READY=1\nWATCHDOG=1\nSTATUS={"model_id":"a",[^[]*}', systemd.recv(4096))

@@ -30,7 +30,9 @@ def stream_tracks(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEE
 def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Updates:
     """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
     tally = Tally() if tally is None else tally
-    calendars = [(path, Calendar(feed.date)) for path in paths]
+    calendars: list[tuple[Path, Calendar]] = []
+    for path in paths:
+        calendars.append((path, Calendar(feed.date, after=calendars[-1][1] if calendars else None)))
     updates = gathered((chunk for path, days in calendars for chunk in _stream(path, tally, feed, days)), UPDATE)
     _refuse_stacked_days(calendars, dated=bool(feed.date))
     return by_time(updates)
@@ -40,6 +42,7 @@ def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> 
     files = FileReports(tally)
     for file, in_folder in files_of([path]):
         counts = Tally()
+        calendar.note_next_file()
         for updates in identify(file, feed, "tracks").read(file, feed, counts):
             if len(usable := counts.sift(updates, update_faults(updates))):
                 yield calendar.date(usable)
