@@ -12,6 +12,7 @@ from trackalt_analysis.scores import window_mean
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.estimation import geometry, physics
+from trackalt_edge.estimation.arithmetic import clipped, length
 from trackalt_edge.site_model import Radars, Sites
 
 SAMPLE = np.dtype(
@@ -46,11 +47,11 @@ def _fill_geometry(sites: Sites, radars: Radars, updates: Updates, samples: Samp
             if radar == own or (own == physics.NO_RADAR and other.range_m < sight.range_m):
                 sight = other
         sample.range_km = sight.range_m / 1000
-        sample.elevation_deg = math.degrees(math.asin(geometry.clipped(sight.sin_elevation, -1.0, 1.0)))
+        sample.elevation_deg = math.degrees(math.asin(clipped(sight.sin_elevation, -1.0, 1.0)))
         sample.aspect_deg = math.nan
-        if geometry.length(update.v_east_mps, update.v_north_mps) >= LEAST_SPEED_MPS:
+        if length(update.v_east_mps, update.v_north_mps) >= LEAST_SPEED_MPS:
             cosine = geometry.cos_aspect(sight, update.v_east_mps, update.v_north_mps)
-            sample.aspect_deg = math.degrees(math.acos(geometry.clipped(cosine, -1.0, 1.0)))
+            sample.aspect_deg = math.degrees(math.acos(clipped(cosine, -1.0, 1.0)))
 
 
 def samples_of(evaluation: Evaluation) -> Samples:

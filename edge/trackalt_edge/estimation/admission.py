@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Status, Update
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
 from trackalt_edge.estimation import State, Track
 from trackalt_edge.estimation import tracks as table_of
-from trackalt_edge.estimation.geometry import Place, dot, length, moved
+from trackalt_edge.estimation.arithmetic import length, nearest_day
+from trackalt_edge.estimation.geometry import Place, dot, moved
 from trackalt_edge.estimation.steps import is_step
 from trackalt_edge.estimation.tracks import NO_TRACK, Tracks
 from trackalt_edge.site_model import Site
@@ -43,9 +43,6 @@ CLOCK = np.dtype(
     align=True,
 )
 FeedClock: TypeAlias = Any
-
-
-nearest_day = compiled(on_nearest_day)
 
 
 @compiled

@@ -10,16 +10,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trackalt_bridge.days import on_nearest_day
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import compiled, uncompiled
 from trackalt_bridge.records import Floats
 from trackalt_bridge.values import UNDATED_BELOW_S
-from trackalt_edge.estimation.geometry import Sight, clipped
+from trackalt_edge.estimation.arithmetic import clipped, nearest_day
+from trackalt_edge.estimation.geometry import Sight
 from trackalt_edge.site_model import MAX_RADARS, Site
 
 REFRACTION = 0
 # A radar's shifts follow each other: its offset, then how much higher it reads to the north, and to the east.
-PER_RADAR = 3
+OFFSET, NORTH_TILT, EAST_TILT, PER_RADAR = range(4)
 SHIFTS = 1 + PER_RADAR * MAX_RADARS
 
 # Refraction follows the weather, over hours. Its unit is elevation error at the site's typical range.
@@ -67,12 +67,9 @@ def start_calibration(calibration: Calibration, compares_radars: bool) -> None:
 
 
 def shift_sizes_rad(calibration: Calibration) -> tuple[float, Floats]:
-    """How far refraction has moved, and each radar as `antenna_shift_rad` has it."""
+    """How far refraction has moved, and each radar."""
     shift_rad = calibration["shift_rad"]
-    return abs(shift_rad[REFRACTION]), np.linalg.norm(shift_rad[REFRACTION + 1 :].reshape(-1, PER_RADAR), axis=1)
-
-
-_nearest_day = compiled(on_nearest_day)
+    return abs(shift_rad[REFRACTION]), uncompiled(antenna_shift_rad)(shift_rad, np.arange(1, SHIFTS, PER_RADAR))
 
 
 @compiled
@@ -82,28 +79,37 @@ def offset_of(radar: int) -> int:
 
 
 @compiled
-def antenna_shift_rad(calibration: Calibration, radar: int) -> float:
-    """How far this radar has moved, in offset and tilt together."""
-    first, shift_rad = offset_of(radar), calibration.shift_rad
-    return math.sqrt(shift_rad[first] ** 2 + shift_rad[first + 1] ** 2 + shift_rad[first + 2] ** 2)
+def antenna_shift_rad(shift_rad: Floats, first: int) -> float:
+    """How far the radar whose shifts begin at `first` has moved, in offset and tilt together."""
+    offset, north, east = shift_rad[first + OFFSET], shift_rad[first + NORTH_TILT], shift_rad[first + EAST_TILT]
+    return np.sqrt(offset**2 + north**2 + east**2)
+
+
+@compiled
+def _levers(site: Site, radar: int, sight: Sight, weight: float) -> tuple[tuple[int, float], ...]:
+    """The shifts that lift a plot along this sight, each with how many metres it does so per radian."""
+    first, lever_m = offset_of(radar), weight * sight.range_m
+    return (
+        (REFRACTION, lever_m * sight.range_m / site.range_scale_m),
+        (first + OFFSET, lever_m),
+        (first + NORTH_TILT, lever_m * sight.cos_azimuth),
+        (first + EAST_TILT, lever_m * sight.sin_azimuth),
+    )
 
 
 @compiled
 def add_effect(site: Site, radar: int, sight: Sight, weight: float, effect: Floats) -> None:
-    """Add how many metres each shift, per radian, lifts a plot along this sight."""
-    first, lever_m = offset_of(radar), weight * sight.range_m
-    effect[REFRACTION] += lever_m * sight.range_m / site.range_scale_m
-    effect[first] += lever_m
-    effect[first + 1] += lever_m * sight.cos_azimuth
-    effect[first + 2] += lever_m * sight.sin_azimuth
+    for shift, lever_m in _levers(site, radar, sight, weight):
+        effect[shift] += lever_m
 
 
 @compiled
 def plot_lift_m(site: Site, calibration: Calibration, radar: int, sight: Sight) -> float:
     """How much higher than in training this radar now measures."""
-    shift_rad, first = calibration.shift_rad, offset_of(radar)
-    antenna_rad = shift_rad[first] + shift_rad[first + 1] * sight.cos_azimuth + shift_rad[first + 2] * sight.sin_azimuth
-    return sight.range_m * (antenna_rad + shift_rad[REFRACTION] * sight.range_m / site.range_scale_m)
+    total_m = 0.0
+    for shift, lever_m in _levers(site, radar, sight, 1.0):
+        total_m += lever_m * calibration.shift_rad[shift]
+    return total_m
 
 
 @compiled
@@ -123,7 +129,7 @@ def age(calibration: Calibration, shifts: int, time: float, elapsed_s: float) ->
     """
     dt_s = time - calibration.time
     if max(time, calibration.time) < UNDATED_BELOW_S:  # after a restart, an undated feed has lost its count of days
-        dt_s = _nearest_day(dt_s, 0.0)
+        dt_s = nearest_day(dt_s, 0.0)
     if not abs(dt_s) > OVERLAP_S:
         calibration.steady_s = elapsed_s
     elif calibration.steady_s > 0 and elapsed_s - calibration.steady_s < LEAP_HOLDS_S:

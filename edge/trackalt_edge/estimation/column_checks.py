@@ -10,10 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import COASTING_AFTER_S, SAME_PLOT_S, UPDATE, Update
+from trackalt_bridge.records import UPDATE, Update
 from trackalt_bridge.units import FOOT_M
 from trackalt_edge.estimation import Track
-from trackalt_edge.estimation.geometry import Place, dot, length, moved
+from trackalt_edge.estimation.arithmetic import length
+from trackalt_edge.estimation.geometry import Place, dot, moved
+from trackalt_edge.estimation.plots import UNUSED_DEAD_PLOTS, count_dead_plots
 from trackalt_edge.site_model import Site
 
 
@@ -49,8 +51,6 @@ VOTING_UPDATE = 3
 FAR_TOO_HIGH = 1.5
 # A plot this near the tracker's altitude may be a copy: ASTERIX rounds the two to different steps, up to 4.8 m apart.
 COPY_M, COPY_SHARE_OF_RMSE = 5.0, 0.04
-# Of such plots in a row, the first may be chance, and is used. From the last on, the track has no plots.
-UNUSED_DEAD_PLOTS, DEAD_PLOTS = 2, 5
 
 RATIO = np.dtype(
     [
@@ -163,24 +163,6 @@ def _vote_on_height(site: Site, columns: Columns, alt_m: float) -> None:
 
 
 @compiled
-def _check_plot(site: Site, track: Track, update: Update, time: float) -> None:
-    """Count the track's dead plots in a row. A timed report honestly repeats its latest plot, and all else about it."""
-    same = track.updates > 0 and update.plot_alt_m == track.shown_alt_m
-    if math.isnan(update.plot_time):
-        another = time - track.shown_since > COASTING_AFTER_S and not update.coasting
-    else:
-        another = update.plot_time - track.shown_plot_time > SAME_PLOT_S
-    another = another or abs(update.radar_id - track.shown_radar_id) > 0 or abs(update.snr_db - track.shown_snr_db) > 0
-    if not same:
-        copied = abs(update.plot_alt_m - update.alt_m) <= min(COPY_M, COPY_SHARE_OF_RMSE * site.tracker_rmse_m)
-        track.dead_plots, track.shown_since = (track.dead_plots + 1) * copied, time
-    elif another:
-        track.dead_plots, track.shown_since = track.dead_plots + 1, time
-    track.shown_alt_m, track.shown_plot_time = update.plot_alt_m, update.plot_time
-    track.shown_radar_id, track.shown_snr_db = update.radar_id, update.snr_db
-
-
-@compiled
 def check_columns(site: Site, columns: Columns, track: Track, update: Update, time: float, place: Place) -> None:
     """Take in an update as it came, before its track has moved on to it."""
     if site.uses_velocity and track.updates > 0:
@@ -193,6 +175,6 @@ def check_columns(site: Site, columns: Columns, track: Track, update: Update, ti
         _vote_on_height(site, columns, update.alt_m)
     if site.uses_plots and not math.isnan(update.plot_alt_m):
         if is_made(site, Check.DEAD_PLOTS):
-            _check_plot(site, track, update, time)
+            count_dead_plots(track, update, time, min(COPY_M, COPY_SHARE_OF_RMSE * site.tracker_rmse_m))
         if track.dead_plots < UNUSED_DEAD_PLOTS:
             _compare(site, columns, Check.PLOT_HEIGHT, update.plot_alt_m, update.alt_m, True)

@@ -5,7 +5,8 @@ import math
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import Floats, Update
 from trackalt_edge.estimation import Track
-from trackalt_edge.estimation.geometry import Sight, length
+from trackalt_edge.estimation.arithmetic import length
+from trackalt_edge.estimation.geometry import Sight
 from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.site_model import COVERAGE_CELLS, Site
 

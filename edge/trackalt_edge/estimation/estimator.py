@@ -26,11 +26,13 @@ from trackalt_edge.estimation import (
     trust,
 )
 from trackalt_edge.estimation import calibration as live
+from trackalt_edge.estimation.arithmetic import clipped, copy, length
 from trackalt_edge.estimation.column_checks import COLUMNS, Check, check_columns, fails, sound_part
-from trackalt_edge.estimation.features import describe_filter, describe_update, describe_window, squashed
-from trackalt_edge.estimation.geometry import Place, clipped, dot, length, moved, place_at, sight_from
+from trackalt_edge.estimation.features import INTERVAL_S, describe_filter, describe_update, describe_window, squashed
+from trackalt_edge.estimation.geometry import Place, dot, moved, place_at, sight_from
 from trackalt_edge.estimation.level_flight import LEVEL_WATCH, follow_level
 from trackalt_edge.estimation.physics import NO_RADAR
+from trackalt_edge.estimation.plots import plot_age_s, take_new_plot
 from trackalt_edge.estimation.radar_watch import RADAR_WATCH, pardon
 from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.estimation.steps import JUMPS, jump_m, learn_jump
@@ -168,9 +170,9 @@ def _estimate_tracked(
     measured = physics.no_measurement()
     if track.measurements == 0 or time - track.filter_time > 2 * NEW_TRACK_AFTER_S:
         track.measurements = 0
-        physics.start_filter(site, track, time - max(physics.plot_age_s(update), 0.0), track_alt_m, track_var)
+        physics.start_filter(site, track, time - max(plot_age_s(update), 0.0), track_alt_m, track_var)
     if site.uses_plots:
-        estimate.new_plot = known and in_reach and physics.take_new_plot(track, update, time)
+        estimate.new_plot = known and in_reach and take_new_plot(track, update, time)
         if estimate.new_plot and measurable:
             measured = physics.measure_plot(site, radars, state, track, radar, place, snr_db)
     elif measurable and (track.updates == 0 or (move.dt_s > 0 and not update.coasting)):
@@ -189,7 +191,7 @@ def _estimate_tracked(
 
     from_first = sight_from(radars[0], place, update.alt_m)
     out.east, out.north = from_first.east_m, from_first.north_m
-    out.interval, out.tracker_jump = squashed(move.dt_s, 4.0), squashed(move.jump_m, site.tracker_rmse_m)
+    out.interval, out.tracker_jump = squashed(move.dt_s, INTERVAL_S), squashed(move.jump_m, site.tracker_rmse_m)
     sight = sight_from(radars[radar], place, alt_m) if known else view.nearest_sight
     describe_update(site, track, update, radar, sight, snr_db, out)
     describe_filter(site, track, belief, measured, estimate, track_alt_m, out)
@@ -240,12 +242,6 @@ def estimate_one(
     reasons.count(state.counts, state.shares, estimate)
 
 
-@compiled
-def _copy(source: Bytes, target: Bytes) -> None:
-    for position in range(len(source)):
-        target[position] = source[position]
-
-
 @entry_point
 def estimate_all(
     sites: Sites,
@@ -261,10 +257,10 @@ def estimate_all(
     """`learnt` is a view of `states`. A made-up update is answered like any other, and what it taught is undone."""
     for row in range(len(updates)):
         if updates[row].made_up:
-            _copy(learnt, spare)
+            copy(learnt, spare)
         estimate_one(sites[0], radars, states[0], tracks, updates[row], estimates[row], features[row])
         if updates[row].made_up:
-            _copy(spare, learnt)
+            copy(spare, learnt)
 
 
 def blank_estimates(count: int) -> tuple[NDArray[np.void], NDArray[np.void], NDArray[np.float32]]:

@@ -9,14 +9,27 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import WINDOW_UPDATES, Update
 from trackalt_edge.estimation import Estimate, Track
-from trackalt_edge.estimation.geometry import Sight, clipped, cos_aspect, length
+from trackalt_edge.estimation.arithmetic import clipped, length
+from trackalt_edge.estimation.geometry import Sight, cos_aspect
 from trackalt_edge.estimation.imm import LEVEL, Belief
 from trackalt_edge.estimation.physics import Measurement
 from trackalt_edge.estimation.surface import WARP
 from trackalt_edge.site_model import DRIFT_TIMES, MODES, Features, Input, Inputs, Site
 
-DRIFT_MEMORY = (0.25, 0.08, 0.025)  # per measurement
+# Every number here is part of a feature's meaning, on which stored models rely. To change one, add a feature.
+# Typical sizes, at which a squashed feature is one half.
+INTERVAL_S, PLOT_AGE_S, LEVEL_TIME_S, YOUTH_UPDATES = 4.0, 5.0, 200.0, 8
+SPEED_MPS, TURN_RADPS, SPEEDUP_MPS2 = 150.0, 0.02, 0.5
+CLIMB_MPS, CLIMB_SIGMA_MPS, CLIMB_GAP_MPS = 5.0, 2.0, 8.0
+# The latest value's share in each running mean. Drift has a short, a middle and a long memory.
+DRIFT_GAINS, SURPRISE_GAIN, UNSETTLED_GAIN, TRACK_GAP_GAIN = (0.25, 0.08, 0.025), 0.04, 0.01, 0.1
 CLIMB_MEMORY_S = 60.0
+# The least share of the time in level flight that outlasts one measurement, so that one outlier does not end it.
+LEVEL_TIME_KEPT = 0.7
+# An innovation beyond this is an outlier, whose size says nothing more.
+MOST_SIGMAS = 4.0
+# A Gaussian's mean size, squared, over its variance: 2 / π.
+MEAN_SIZE_SQUARED = 0.6366
 _INPUT_LIMITS: Any = (np.float32(-1), np.float32(127 / 128))
 
 
@@ -29,7 +42,7 @@ def squashed(value: float, scale: float) -> float:
 @compiled
 def expected_size(mean: float, sigma: float) -> float:
     """Mean absolute value of a Gaussian, to within 7%. Plain arithmetic, so that training can apply it to tensors."""
-    return (mean * mean + 0.6366 * sigma * sigma) ** 0.5
+    return (mean * mean + MEAN_SIZE_SQUARED * sigma * sigma) ** 0.5
 
 
 @compiled
@@ -37,13 +50,13 @@ def describe_update(
     site: Site, track: Track, update: Update, radar: int, sight: Sight, snr_db: float, out: Features
 ) -> None:
     """What the update itself says, as seen from its radar or else the nearest one."""
-    out.youth = 1 / (1 + track.updates / 8)
+    out.youth = 1 / (1 + track.updates / YOUTH_UPDATES)
     out.tracker_sigma = squashed(update.alt_sigma_m, site.tracker_rmse_m) if site.uses_sigma else 0.0
     out.elevation = squashed(sight.sin_elevation, WARP)
     out.range = squashed(sight.range_m, site.range_scale_m)
-    out.speed = squashed(length(track.v_east_mps, track.v_north_mps), 150.0)
-    out.turn = squashed(abs(track.turn_radps), 0.02)
-    out.speedup = squashed(track.speedup_mps2, 0.5)
+    out.speed = squashed(length(track.v_east_mps, track.v_north_mps), SPEED_MPS)
+    out.turn = squashed(abs(track.turn_radps), TURN_RADPS)
+    out.speedup = squashed(track.speedup_mps2, SPEEDUP_MPS2)
     out.cos_aspect = cos_aspect(sight, track.v_east_mps, track.v_north_mps)
     out.broadside = 1 - out.cos_aspect**2
     out.snr = 0.0 if math.isnan(snr_db) else snr_db
@@ -70,35 +83,35 @@ def describe_filter(
         track.past_climb_mps = 0.0
         for index in range(DRIFT_TIMES):
             track.drift[index] = 0.0
-    sigmas = clipped(measured.sigmas, -4.0, 4.0)
+    sigmas = clipped(measured.sigmas, -MOST_SIGMAS, MOST_SIGMAS)
     if measured.noise_m > 0:
         evidence = sigmas * measured.slope * sigma_m / length(measured.noise_m, measured.slope * sigma_m)
         for index in range(DRIFT_TIMES):
-            track.drift[index] += DRIFT_MEMORY[index] * (evidence - track.drift[index])
-        track.surprise += 0.04 * (sigmas * sigmas - track.surprise)
-        track.level_s = (track.level_s + measured.dt_s) * min(1.0, 0.7 + level)
+            track.drift[index] += DRIFT_GAINS[index] * (evidence - track.drift[index])
+        track.surprise += SURPRISE_GAIN * (sigmas * sigmas - track.surprise)
+        track.level_s = (track.level_s + measured.dt_s) * min(1.0, LEVEL_TIME_KEPT + level)
         track.past_climb_mps += (
             (belief.climb_mps - track.past_climb_mps) * measured.dt_s / (measured.dt_s + CLIMB_MEMORY_S)
         )
-        track.unsettled += 0.01 * (4 * level * (1 - level) - track.unsettled)
-    track.track_gap_m += 0.1 * (track_alt_m - alt_m - track.track_gap_m)
+        track.unsettled += UNSETTLED_GAIN * (4 * level * (1 - level) - track.unsettled)
+    track.track_gap_m += TRACK_GAP_GAIN * (track_alt_m - alt_m - track.track_gap_m)
 
     out.innovation = sigmas
     out.moved = squashed(measured.moved_m, 2 * sigma_m)
     out.sigma = squashed(sigma_m, site.tracker_rmse_m / 2)
     out.noise = squashed(sigma_m, measured.noise_m) if measured.noise_m > 0 else 0.0
     out.slope = measured.slope
-    out.climb = squashed(belief.climb_mps, 5.0)
-    out.climb_sigma = squashed(math.sqrt(belief.climb_var), 2.0)
+    out.climb = squashed(belief.climb_mps, CLIMB_MPS)
+    out.climb_sigma = squashed(math.sqrt(belief.climb_var), CLIMB_SIGMA_MPS)
     out.surprise = squashed(track.surprise, 1.0)
-    out.level_time = squashed(track.level_s, 200.0)
+    out.level_time = squashed(track.level_s, LEVEL_TIME_S)
     out.unsettled = track.unsettled
     out.correction = squashed(estimate.correction_m, 4 * sigma_m)
     out.track_gap = squashed(track_alt_m - alt_m, 4 * sigma_m)
     out.slow_track_gap = squashed(track.track_gap_m, 4 * sigma_m)
-    out.climb_gap = squashed(track.v_up_mps - belief.climb_mps, 8.0) if site.uses_climb else 0.0
-    out.climb_change = squashed(belief.climb_mps - track.past_climb_mps, 8.0)
-    out.plot_age = squashed(track.time - track.filter_time, 5.0)
+    out.climb_gap = squashed(track.v_up_mps - belief.climb_mps, CLIMB_GAP_MPS) if site.uses_climb else 0.0
+    out.climb_change = squashed(belief.climb_mps - track.past_climb_mps, CLIMB_GAP_MPS)
+    out.plot_age = squashed(track.time - track.filter_time, PLOT_AGE_S)
     out.level = level
     for index in range(MODES):
         out.mode_weight[index] = math.sqrt(track.modes[index].weight)

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from trackalt_bridge.jit import compiled
+from trackalt_bridge.units import ECCENTRICITY_SQUARED, EQUATOR_RADIUS_M
+from trackalt_edge.estimation.arithmetic import length
 from trackalt_edge.site_model import Radar
 
-EQUATOR_RADIUS_M = 6_378_137.0
-ECCENTRICITY_SQUARED = 6.69437999014e-3
 # Keeps angles finite for a target at the antenna.
 MIN_RANGE_M = 10.0
 
@@ -42,17 +42,6 @@ def dot(a: Vector, b: Vector) -> float:
 @compiled
 def moved(point: Vector, direction: Vector, distance: float) -> Vector:
     return point[0] + distance * direction[0], point[1] + distance * direction[1], point[2] + distance * direction[2]
-
-
-@compiled
-def length(x: float, y: float) -> float:
-    """`math.hypot` without its guard against overflow, which is slow."""
-    return math.sqrt(x * x + y * y)
-
-
-@compiled
-def clipped(value: float, low: float, high: float) -> float:
-    return min(max(value, low), high)
 
 
 @compiled

@@ -12,8 +12,8 @@ import numpy as np
 from trackalt_bridge.jit import compiled
 from trackalt_edge.estimation import State, Track
 from trackalt_edge.estimation import calibration as live
+from trackalt_edge.estimation.arithmetic import clipped
 from trackalt_edge.estimation.calibration import Calibration
-from trackalt_edge.estimation.geometry import clipped
 from trackalt_edge.estimation.radar_watch import DRIFTED_RAD, MAX_SHIFT_RAD
 
 # Long enough for a tracker's error to be new from one leg to the next.
@@ -59,7 +59,7 @@ def _weigh_site(watch: LevelWatch, calibration: Calibration, shifts: int, log_od
     # Given time, large shifts make any site's flights look level. Most radars having moved is the sign of that.
     radars, moved, most_rad = shifts // live.PER_RADAR, 0, 0.0
     for radar in range(radars):
-        moved_rad = live.antenna_shift_rad(calibration, radar)
+        moved_rad = live.antenna_shift_rad(calibration.shift_rad, live.offset_of(radar))
         moved, most_rad = moved + (moved_rad > DRIFTED_RAD), max(most_rad, moved_rad)
     mimicked = most_rad > MAX_SHIFT_RAD or (moved > 1 and (watch.foreign or 2 * moved > radars + 1))
     watch.foreign = mimicked or log_odds > (-FOREIGN_LOG_ODDS if watch.foreign else FOREIGN_LOG_ODDS)

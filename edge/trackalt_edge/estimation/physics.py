@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple
 
 from trackalt_bridge.jit import compiled
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, SAME_PLOT_S, Update
+from trackalt_bridge.records import NEW_TRACK_AFTER_S
 from trackalt_edge.estimation import State, Track, imm, radar_watch
 from trackalt_edge.estimation import calibration as live
-from trackalt_edge.estimation.admission import has_altitude
-from trackalt_edge.estimation.column_checks import UNUSED_DEAD_PLOTS
-from trackalt_edge.estimation.geometry import Place, Sight, clipped, cos_aspect, length, shifted, sight_from
+from trackalt_edge.estimation.arithmetic import clipped, length
+from trackalt_edge.estimation.geometry import Place, Sight, cos_aspect, shifted, sight_from
 from trackalt_edge.estimation.surface import bias_rad, bias_terms, plot_variance_m2
 from trackalt_edge.site_model import Radar, Radars, Site
 
@@ -20,6 +19,9 @@ SETTLED_MEASUREMENTS = 5
 LOST_WEIGHT = 0.05
 # The tracker's own weights are unknown, so an unfit radar may have this many times the say that its range gives.
 UNFIT_SAY = 2.5
+# Since its last measurement the target may have begun to climb: the altitude's variance grows with the time cubed.
+COASTING_NOISE_M2PS3 = 0.1
+# Answers are rounded to this, and features are divided by the sigma.
 MIN_SIGMA_M = 0.1
 
 
@@ -49,29 +51,6 @@ def radar_of(site: Site, radars: Radars, radar_id: float) -> int:
 
 
 @compiled
-def plot_age_s(update: Update) -> float:
-    """How long before the update its plot was made."""
-    return 0.0 if math.isnan(update.plot_time) else update.time - update.plot_time
-
-
-@compiled
-def take_new_plot(track: Track, update: Update, time: float) -> bool:
-    """Whether the update brings a plot that this track has not seen; it is then remembered."""
-    age_s = plot_age_s(update)
-    if not has_altitude(update.plot_alt_m) or not -SAME_PLOT_S <= age_s <= NEW_TRACK_AFTER_S:
-        return False
-    if track.dead_plots >= UNUSED_DEAD_PLOTS:
-        return False
-    later_s = time - age_s - track.plot_time
-    alike = update.plot_alt_m == track.plot_alt_m and not abs(update.radar_id - track.plot_radar_id) > 0
-    repeat = alike and later_s <= (NEW_TRACK_AFTER_S if math.isnan(update.plot_time) else SAME_PLOT_S)
-    if repeat or later_s < -SAME_PLOT_S:
-        return False
-    track.plot_time, track.plot_radar_id, track.plot_alt_m = time - max(age_s, 0.0), update.radar_id, update.plot_alt_m
-    return True
-
-
-@compiled
 def start_filter(site: Site, track: Track, time: float, alt_m: float, variance_m2: float) -> None:
     imm.start(site, track.modes, alt_m, site.start_spread * variance_m2)
     track.filter_time = time
@@ -92,7 +71,7 @@ def _linearised_bias(site: Site, radar: Radar, sight: Sight, alt_var: float) -> 
     """Mean, slope and leftover variance of the plot's bias over the altitudes that the filter believes in.
 
     Near the ground the bias can change faster than the altitude, so one look-up at the estimate is not enough.
-    This is three-point Gauss-Hermite quadrature.
+    This is three-point Gauss-Hermite quadrature: at 0 and ±√3 sigmas, with weights of 2/3 and 1/6.
     """
     terms = bias_terms(site, sight)
     reach_m = math.sqrt(3 * alt_var)
@@ -206,7 +185,7 @@ def blend(site: Site, track: Track, belief: imm.Belief, track_alt_m: float, trac
     """
     dt_s = track.time - track.filter_time
     alt_m = belief.alt_m + dt_s * belief.climb_mps
-    alt_var = belief.alt_var + dt_s * (2 * belief.cross_var + dt_s * (belief.climb_var + dt_s * 0.1))
+    alt_var = belief.alt_var + dt_s * (2 * belief.cross_var + dt_s * (belief.climb_var + dt_s * COASTING_NOISE_M2PS3))
     track_var *= site.track_spread
     if track.measurements == 0:
         return track_alt_m, max(math.sqrt(track_var), MIN_SIGMA_M)

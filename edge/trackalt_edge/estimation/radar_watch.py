@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trackalt_bridge.jit import compiled
+from trackalt_edge.estimation.arithmetic import clipped
 from trackalt_edge.estimation.calibration import (
     ANTENNA_SPREAD_RAD,
     CLIP_SIGMAS,
@@ -14,7 +15,6 @@ from trackalt_edge.estimation.calibration import (
     offset_of,
     reopen,
 )
-from trackalt_edge.estimation.geometry import clipped
 from trackalt_edge.site_model import MAX_RADARS, Radars
 
 # Work on an antenna moves it by about this much, and tilts it by a part of that.

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import Floats
+from trackalt_edge.estimation.arithmetic import clipped
 from trackalt_edge.estimation.calibration import add_effect, offset_of
-from trackalt_edge.estimation.geometry import Place, Sight, clipped, sight_from
+from trackalt_edge.estimation.geometry import Place, Sight, sight_from
 from trackalt_edge.site_model import (
     ELEVATION_KNOTS,
     PLOT_NOISE_TERMS,

@@ -36,7 +36,7 @@ TRACK = np.dtype(
         ("jump_size_m", "f8"),  # lately, for `steps`
         # Its latest plot, to know a repeat.
         *((name, "f8") for name in ("plot_time", "plot_radar_id", "plot_alt_m", "unfit_time")),
-        # For `column_checks`: the plot that its latest update showed, and its rise since a recent update.
+        # For `plots` and `column_checks`: the plot that its latest update showed, and its rise since a recent update.
         *((f"shown_{name}", "f8") for name in ("alt_m", "plot_time", "radar_id", "snr_db", "since")),
         ("dead_plots", "i8"),
         *((name, "f8") for name in ("rise_time", "rise_alt_m", "stated_rise_m")),

@@ -11,8 +11,8 @@ from trackalt_bridge.records import COASTING_AFTER_S, NEW_TRACK_AFTER_S, Status,
 from trackalt_edge.estimation import Estimate, State, Track, envelope
 from trackalt_edge.estimation.admission import has_altitude
 from trackalt_edge.estimation.calibration import WILD_SIGMAS
-from trackalt_edge.estimation.column_checks import DEAD_PLOTS, Check, fails
-from trackalt_edge.estimation.physics import plot_age_s
+from trackalt_edge.estimation.column_checks import Check, fails
+from trackalt_edge.estimation.plots import DEAD_PLOTS, plot_age_s
 from trackalt_edge.estimation.radar_watch import is_alarmed
 from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.site_model import Site, Stage
@@ -26,6 +26,11 @@ NOTABLE_SHARE = 0.05
 MAP_MEMORY_UPDATES = 5000.0
 # One track coasts now and then. This many updates in a row with no plot mean that the feed has stopped giving them.
 PLOTLESS_UPDATES = 30
+# The shares of the feed at which a misfit begins, and at which it ends: apart, so that it does not flicker.
+OFF_MAP_BEGINS, OFF_MAP_ENDS = 0.2, NOTABLE_SHARE
+UNKNOWN_RADARS_BEGIN, UNKNOWN_RADARS_END = 0.9, 0.7
+# Rounded times put a plot a little after its report, but never this long after.
+FUTURE_PLOT_S = 1.0
 
 FEED = np.dtype(
     [
@@ -64,7 +69,9 @@ def _has_wild_plot(site: Site, track: Track, update: Update, sigmas: float) -> b
         return False
     age_s = plot_age_s(update)
     # A long-coasting track repeats an old plot honestly. One that has just had a fresh plot cannot.
-    misdated = age_s <= -1 or (age_s > NEW_TRACK_AFTER_S and track.time - track.plot_time < COASTING_AFTER_S)
+    misdated = age_s <= -FUTURE_PLOT_S or (
+        age_s > NEW_TRACK_AFTER_S and track.time - track.plot_time < COASTING_AFTER_S
+    )
     return abs(sigmas) >= WILD_SIGMAS or misdated or not has_altitude(update.plot_alt_m)
 
 
@@ -82,9 +89,10 @@ def _watch_feed(state: State, update: Update, setting: Setting) -> None:
     feed.plotless_updates = feed.plotless_updates + 1 if math.isnan(update.plot_alt_m) else 0
     feed.off_map_share += (off_map - feed.off_map_share) / min(MEMORY_UPDATES + feed.updates, MAP_MEMORY_UPDATES)
     feed.unknown_radar_share += (setting.unknown_radar - feed.unknown_radar_share) / MEMORY_UPDATES
-    if feed.off_map_share >= (NOTABLE_SHARE if feed.misfit == Misfit.PLACE.value else 0.2):
+    unknown_limit = UNKNOWN_RADARS_END if feed.misfit == Misfit.RADAR_IDS.value else UNKNOWN_RADARS_BEGIN
+    if feed.off_map_share >= (OFF_MAP_ENDS if feed.misfit == Misfit.PLACE.value else OFF_MAP_BEGINS):
         feed.misfit = Misfit.PLACE.value
-    elif feed.unknown_radar_share >= (0.7 if feed.misfit == Misfit.RADAR_IDS.value else 0.9):
+    elif feed.unknown_radar_share >= unknown_limit:
         feed.misfit = Misfit.RADAR_IDS.value
     else:
         feed.misfit = Misfit.ERRORS.value if state.radars.misfit or state.levels.foreign else Misfit.NONE.value
@@ -130,6 +138,41 @@ def _why_nothing_is_corrected(site: Site, state: State, setting: Setting) -> Rea
 
 
 @compiled
+def _is_disturbed(track: Track) -> bool:
+    """Whether a changed or unknown radar has lately had a say in the track."""
+    return track.time - track.unfit_time < COASTING_AFTER_S
+
+
+@compiled
+def _why_unlike_training(site: Site, state: State, track: Track, setting: Setting) -> Reason:
+    if _is_disturbed(track):
+        return Reason.UNKNOWN_RADAR if state.feed.unknown_radar_share >= NOTABLE_SHARE else Reason.CHANGED_RADAR
+    return envelope.unusual_flight(site, track) if setting.covered else Reason.PLACE
+
+
+@compiled
+def _fallback(site: Site, track: Track, setting: Setting, reason: Reason) -> Stage:
+    """The track surface holds for the radars, places and climbs of training. Beyond those, only fresh plots do."""
+    on_plots = site.uses_plots and track.measurements > 0 and track.time - track.filter_time < COASTING_AFTER_S
+    beyond = setting.unknown_radar or _is_disturbed(track) or not setting.covered or reason == Reason.CLIMB
+    return Stage.PHYSICS if on_plots or not beyond else Stage.NONE
+
+
+@compiled
+def _set_outside(estimate: Estimate, reason: Reason, stage: Stage) -> None:
+    estimate.reason, estimate.usable_stage = reason.value, min(estimate.usable_stage, stage.value)
+    if estimate.status != Status.LATE.value:
+        estimate.status = Status.OUTSIDE.value
+
+
+@compiled
+def _status_inside(site: Site, track: Track, update: Update) -> int:
+    if update.coasting or (site.uses_plots and track.time - track.plot_time > COASTING_AFTER_S):
+        return Status.COASTING.value
+    return Status.WARMING.value if track.updates <= WARMING_UPDATES else Status.OK.value
+
+
+@compiled
 def judge(
     site: Site, state: State, track: Track, update: Update, setting: Setting, sigmas: float, estimate: Estimate
 ) -> bool:
@@ -137,27 +180,13 @@ def judge(
     _watch_feed(state, update, setting)
     if setting.unknown_radar and state.feed.unknown_radar_share >= NOTABLE_SHARE:
         track.unfit_time = track.time
-    disturbed = track.time - track.unfit_time < COASTING_AFTER_S
     fault = _fault_of_columns(site, state, track, update, setting, sigmas)
-    reason, stage = _why_nothing_is_corrected(site, state, setting), Stage.NONE
-    if reason == Reason.NONE:
-        reason = fault
-        if reason == Reason.NONE and disturbed:
-            reason = Reason.UNKNOWN_RADAR if state.feed.unknown_radar_share >= NOTABLE_SHARE else Reason.CHANGED_RADAR
-        if reason == Reason.NONE:
-            reason = envelope.unusual_flight(site, track) if setting.covered else Reason.PLACE
-        # The track surface holds for the radars, places and climbs of training. Beyond those, only fresh plots do.
-        on_plots = site.uses_plots and track.measurements > 0 and track.time - track.filter_time < COASTING_AFTER_S
-        if on_plots or not (setting.unknown_radar or disturbed or not setting.covered or reason == Reason.CLIMB):
-            stage = Stage.PHYSICS
-
-    if reason != Reason.NONE:
-        estimate.reason, estimate.usable_stage = reason.value, min(estimate.usable_stage, stage.value)
-        if estimate.status != Status.LATE.value:
-            estimate.status = Status.OUTSIDE.value
+    ban, unlike = _why_nothing_is_corrected(site, state, setting), _why_unlike_training(site, state, track, setting)
+    reason = fault if fault != Reason.NONE else unlike
+    if ban != Reason.NONE:
+        _set_outside(estimate, ban, Stage.NONE)
+    elif reason != Reason.NONE:
+        _set_outside(estimate, reason, _fallback(site, track, setting, reason))
     elif estimate.status == Status.OK.value:
-        if update.coasting or (site.uses_plots and track.time - track.plot_time > COASTING_AFTER_S):
-            estimate.status = Status.COASTING.value
-        elif track.updates <= WARMING_UPDATES:
-            estimate.status = Status.WARMING.value
+        estimate.status = _status_inside(site, track, update)
     return fault == Reason.NONE

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import TRACK_ID_BYTES, Answer, Answers, Status, Update, Updates
 from trackalt_edge.estimation import Estimate, Estimates
+from trackalt_edge.estimation.arithmetic import length
 from trackalt_edge.estimation.features import expected_size
-from trackalt_edge.estimation.geometry import length
 from trackalt_edge.estimation.tracks import NO_TRACK
 from trackalt_edge.site_model import Site, Sites, Stage
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_edge.estimation import Estimates
+from trackalt_edge.estimation.arithmetic import copy
 from trackalt_edge.estimation.features import scaled
 from trackalt_edge.estimation.tracks import MAX_TRACKS, NO_TRACK
 from trackalt_edge.inference.answers import HEADS, STEPS_PER_UNIT
@@ -20,18 +21,19 @@ MOST_ROWS = BATCH_SIZES[-1]
 # Runtimes round int8 arithmetic differently. In one pass through a network, that stays within this many steps.
 ROUNDING_STEPS = 8
 
-# A chunk's rows that take a step, sorted by how many of their track's come before them.
-WAVES = np.dtype(
+NO_ROW = -1
+
+# A wave holds the earliest row of each track that has yet to take its step.
+WAVE = np.dtype(
     [
-        ("count", "i4"),
-        ("current", "i4"),
-        ("starts", "i4", (MOST_ROWS + 2,)),
+        ("width", "i4"),
         ("rows", "i4", (MOST_ROWS,)),
-        ("depths", "i2", (MAX_TRACKS + 1,)),  # scratch, left at zero
+        ("next_row", "i4", (MOST_ROWS,)),  # for each row of the chunk, its track's next
+        ("earliest_row", "i2", (MAX_TRACKS + 1,)),  # scratch for each slot, left at NO_ROW
     ],
     align=True,
 )
-Waves: TypeAlias = Any
+Wave: TypeAlias = Any
 
 
 @compiled
@@ -41,57 +43,38 @@ def _quantize(inputs: Inputs, features: NDArray[np.float32], out: Int8s) -> None
 
 
 @compiled
-def _plan(waves: Waves, estimates: Estimates, count: int) -> None:
-    waves.count = waves.current = waves.starts[0] = 0
-    for row in range(count):
-        slot = estimates[row].slot
-        if slot != NO_TRACK:
-            if waves.depths[slot] == waves.count:
-                waves.count += 1
-                waves.starts[waves.count] = 0
-            waves.starts[waves.depths[slot]] += 1
-            waves.depths[slot] += 1
-    for wave in range(waves.count):
-        waves.starts[wave + 1] += waves.starts[wave]
-    waves.starts[waves.count + 1] = waves.starts[waves.count]
-    for row in range(count - 1, -1, -1):
-        slot = estimates[row].slot
-        if slot != NO_TRACK:
-            waves.depths[slot] -= 1
-            waves.starts[waves.depths[slot]] -= 1
-            waves.rows[waves.starts[waves.depths[slot]]] = row
-
-
-@compiled
-def _wave_size(waves: Waves) -> int:
-    return waves.starts[waves.current + 1] - waves.starts[waves.current]
-
-
-@compiled
-def _copy(source: Int8s, target: Int8s) -> None:
-    for column in range(len(source)):
-        target[column] = source[column]
+def _join(wave: Wave, row: int) -> None:
+    if row != NO_ROW:
+        wave.rows[wave.width] = row
+        wave.width += 1
 
 
 @entry_point
 def _begin(
-    plans: NDArray[np.void],
+    waves: NDArray[np.void],
     estimates: Estimates,
     features: NDArray[np.float32],
     count: int,
     inputs: Inputs,
     svm_in: Int8s,
 ) -> int:
-    """Plan the waves and load the SVM. Returns the size of the first wave."""
-    for row in range(count):
+    """Load the SVM, chain each track's rows and form the first wave. Returns its width."""
+    wave = waves[0]
+    for row in range(count - 1, -1, -1):
         _quantize(inputs, features[row], svm_in[row])
-    _plan(plans[0], estimates, count)
-    return _wave_size(plans[0])
+        slot = estimates[row].slot
+        if slot != NO_TRACK:
+            wave.next_row[row], wave.earliest_row[slot] = wave.earliest_row[slot], row
+    wave.width = 0
+    for row in range(count):
+        _join(wave, wave.earliest_row[estimates[row].slot])
+        wave.earliest_row[estimates[row].slot] = NO_ROW
+    return wave.width
 
 
 @entry_point
 def _gather(
-    plans: NDArray[np.void],
+    waves: NDArray[np.void],
     estimates: Estimates,
     features: NDArray[np.float32],
     inputs: Inputs,
@@ -99,26 +82,27 @@ def _gather(
     x: Int8s,
     state: Int8s,
 ) -> None:
-    waves = plans[0]
-    for index in range(_wave_size(waves)):
-        row = waves.rows[waves.starts[waves.current] + index]
+    wave = waves[0]
+    for index in range(wave.width):
+        row = wave.rows[index]
         _quantize(inputs, features[row], x[index])
         # No track has the first slot, so its state stays blank.
-        _copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
+        copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
 
 
 @entry_point
 def _scatter(
-    plans: NDArray[np.void], estimates: Estimates, states: Int8s, heads: Int8s, state: Int8s, outputs: Int8s
+    waves: NDArray[np.void], estimates: Estimates, states: Int8s, heads: Int8s, state: Int8s, outputs: Int8s
 ) -> int:
-    """Keep the wave's results. Returns the size of the next."""
-    waves = plans[0]
-    for index in range(_wave_size(waves)):
-        row = waves.rows[waves.starts[waves.current] + index]
-        _copy(state[index], states[estimates[row].slot])
-        _copy(heads[index], outputs[row])
-    waves.current += 1
-    return _wave_size(waves)
+    """Keep the wave's results, and form the next in its place. Returns its width."""
+    wave = waves[0]
+    done, wave.width = wave.width, 0
+    for index in range(done):
+        row = wave.rows[index]
+        copy(state[index], states[estimates[row].slot])
+        copy(heads[index], outputs[row])
+        _join(wave, wave.next_row[row])
+    return wave.width
 
 
 class Networks:
@@ -131,12 +115,12 @@ class Networks:
         state = self._steps[1].inputs[-1].shape[1]
         step_widths = ([len(model.step_inputs), state], [HEADS, state])
         for batches, widths in ((self._steps, step_widths), (self._svms, ([len(model.window_inputs)], [1]))):
-            if not all(
-                batches[rows].holds(rows, *widths) for rows in range(len(batches))
-            ):  # compiled code trusts these
+            # Compiled code trusts these shapes.
+            if not all(batches[rows].holds(rows, *widths) for rows in range(len(batches))):
                 raise InputError("The model's networks do not fit its arrays. Convert it again.")
         self._states = np.zeros((MAX_TRACKS + 1, state), np.int8)
-        self._waves = np.zeros(1, WAVES)
+        self._waves = np.zeros(1, WAVE)
+        self._waves["earliest_row"] = NO_ROW
         self.most_rows = len(self._steps) - 1
         self._heads = np.zeros((self.most_rows, HEADS), np.int8)
 
@@ -167,13 +151,13 @@ class Networks:
     def run(self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int) -> tuple[Int8s, Int8s]:
         """The CNN-LSTM's and the SVM's outputs for the first `count` rows, up to `most_rows`, until the next call."""
         model, waves, states, svm = self._model, self._waves, self._states, self._svms[count]
-        size = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
+        width = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
         svm.invoke()
-        while size:
-            invoke, (x, state), (heads, next_state) = self._steps[size]
+        while width:
+            invoke, (x, state), (heads, next_state) = self._steps[width]
             _gather(waves, estimates, features, model.step_inputs, states, x, state)
             invoke()
-            size = _scatter(waves, estimates, states, heads, next_state, self._heads)
+            width = _scatter(waves, estimates, states, heads, next_state, self._heads)
         return self._heads, svm.outputs[0]
 
     def outputs(self, estimates: NDArray[np.void], features: NDArray[np.float32]) -> tuple[Int8s, Int8s]:

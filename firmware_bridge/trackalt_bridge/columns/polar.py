@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trackalt_bridge.records import Floats
+from trackalt_bridge.units import ECCENTRICITY_SQUARED, EQUATOR_RADIUS_M
 
-EQUATOR_RADIUS_M = 6_378_137.0
-ECCENTRICITY_SQUARED = 6.69437999014e-3
 # Each pass cuts the error in latitude at least 150 times. Three leave under 0.1 mm at a height of 20 km.
 _LATITUDE_PASSES = 3
 

@@ -1,0 +1,28 @@
+"""Small operations that compiled code lacks, or does slowly."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trackalt_bridge.days import on_nearest_day
+from trackalt_bridge.jit import compiled
+
+nearest_day = compiled(on_nearest_day)
+
+
+@compiled
+def length(x: float, y: float) -> float:
+    """`math.hypot` without its guard against overflow, which is slow."""
+    return math.sqrt(x * x + y * y)
+
+
+@compiled
+def clipped(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+@compiled
+def copy(source: NDArray[np.integer], target: NDArray[np.integer]) -> None:
+    for position in range(len(source)):
+        target[position] = source[position]
