@@ -129,7 +129,7 @@ def _listed(given: Any) -> list[Any]:
 
 
 def _mapped(feed: Feed, columns: Files) -> Feed:
-    from trackalt_bridge.columns.column_map import load_column_map
+    from trackalt_bridge.columns.map_file import load_column_map
 
     return dataclasses.replace(feed, columns=load_column_map(*paths)) if (paths := _listed(columns)) else feed
 

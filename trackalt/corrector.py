@@ -16,6 +16,7 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns import mapping
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.faults import update_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import (
     ANSWER_NUMBERS,
@@ -107,7 +108,7 @@ class Corrector:
         updates = self._one(values)
         numbers: list[Any]
         if not keep_readable(updates):
-            reason = next(reason for reason, faulty in mapping.update_faults(updates) if faulty[0])
+            reason = next(reason for reason, faulty in update_faults(updates) if faulty[0])
             self._warn_once(f"Updates are being skipped: {reason}.")
             time, numbers, status = updates["time"].item(), [math.nan] * len(ANSWER_NUMBERS), -1
         else:
@@ -130,7 +131,7 @@ class Corrector:
         if not (is_frame or isinstance(table, Mapping)):
             raise InputError(f"A {type(table).__name__} is no table. Give a DataFrame, or a mapping of arrays.")
         updates, ids = self._many(table)
-        tally, faults = Tally(), mapping.update_faults(updates)
+        tally, faults = Tally(), update_faults(updates)
         answers = self._engine.answer(tally.sift(updates, faults))
         if tally.skipped:
             log.warning("Skipped %d of %d rows (%s)", tally.skipped.total(), len(updates), tally.reasons())

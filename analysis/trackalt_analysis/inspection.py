@@ -1,9 +1,9 @@
 """Say what a recording, a truth log or a radar file holds, and whether it can train a model."""
 
-from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,10 +15,10 @@ from trackalt_analysis.readers.sources import files_of, identify
 from trackalt_analysis.readers.tally import NothingUsable, Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, FileKind
-from trackalt_bridge.columns.mapping import UNDATED_BELOW_S
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import UPDATE_COLUMNS, fields_present, track_ids
+from trackalt_bridge.values import UNDATED_BELOW_S
 
 NO_RADAR_ALTITUDE = "no radar altitude (answered `unusable`)"
 
@@ -83,14 +83,18 @@ def _tracks(path: Path, form: str, feed: Feed) -> Inspection:
         without_altitude += int(np.isnan(updates["alt_m"]).sum())
         start, end = min(start, float(updates["time"].min())), max(end, float(updates["time"].max()))
     tally.usable -= without_altitude
-    tally.skipped += Counter({NO_RADAR_ALTITUDE: without_altitude})
+    tally.skip(NO_RADAR_ALTITUDE, without_altitude)
     advice = f"since {recordings.why_no_altitude(bool(tally.sources))}"
     if tally.usable:
         fields.add("alt_m")
         advice = "with a truth log of the same time and place"
-    return msgspec.structs.replace(
-        _counted("tracks", form, tally, len(ids), (name for name in UPDATE_COLUMNS if name in fields)),
-        source=next(("{}/{}".format(*divmod(source, 256)) for source in tally.sources), None),
+    return _counted(
+        "tracks",
+        form,
+        tally,
+        len(ids),
+        (name for name in UPDATE_COLUMNS if name in fields),
+        source=next(iter(tally.sources.values()), None),
         start_time=start,
         end_time=end,
         can_train=bool(tally.usable),
@@ -106,11 +110,13 @@ def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspect
         if not tally.refusal or not tally.records or path.is_dir():
             raise
         ids = {id for logged in source.read(path, feed, Tally()) for id in logged.aircraft_ids}
-        return msgspec.structs.replace(
-            _counted("truth", source.format, tally, len(ids), []), can_train=False, advice=f"since {tally.refusal}"
-        )
-    return msgspec.structs.replace(
-        _counted("truth", source.format, tally, len(truth.aircraft_ids), TRUTH_COLUMNS),
+        return _counted("truth", source.format, tally, len(ids), [], can_train=False, advice=f"since {tally.refusal}")
+    return _counted(
+        "truth",
+        source.format,
+        tally,
+        len(truth.aircraft_ids),
+        TRUTH_COLUMNS,
         datum=truth.datum,
         start_time=float(truth.points["time"][0]),
         end_time=float(truth.points["time"][-1]),
@@ -121,13 +127,10 @@ def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspect
 def _radars(path: Path, form: str, feed: Feed) -> Inspection:
     tally = Tally()
     sites = read_radars(path, tally, feed)
-    return msgspec.structs.replace(
-        _counted("radars", form, tally, len(sites), RADAR_COLUMNS),
-        advice="as --radars, with tracks and a truth log",
-    )
+    return _counted("radars", form, tally, len(sites), RADAR_COLUMNS, advice="as --radars, with tracks and a truth log")
 
 
-def _counted(kind: FileKind, form: str, tally: Tally, ids: int, fields: Iterable[str]) -> Inspection:
+def _counted(kind: FileKind, form: str, tally: Tally, ids: int, fields: Iterable[str], **rest: Any) -> Inspection:
     return Inspection(
         kind=kind,
         format=form,
@@ -136,7 +139,7 @@ def _counted(kind: FileKind, form: str, tally: Tally, ids: int, fields: Iterable
         skipped=dict(tally.skipped.most_common()),
         tracks=ids,
         fields=list(fields),
-        advice="",
+        **rest,
     )
 
 

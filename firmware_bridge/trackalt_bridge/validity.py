@@ -1,23 +1,24 @@
-"""What makes a decoded update readable, whichever format it came in."""
+"""Apply the rules of `faults` to decoded updates, in compiled code."""
 
 import math
 
+from trackalt_bridge.faults import is_place, is_placeholder, is_time
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Update, Updates
-from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
+
+_is_placeholder, _is_place, _is_time = compiled(is_placeholder), compiled(is_place), compiled(is_time)
 
 
 @compiled
 def _unless_placeholder(alt_m: float) -> float:
-    return alt_m if MIN_ALT_M <= alt_m <= MAX_ALT_M else math.nan
+    return math.nan if _is_placeholder(alt_m) else alt_m
 
 
 @compiled
 def settle(update: Update) -> bool:
     """Make placeholder altitudes absent. Returns whether the update has a valid time, id and position."""
     update.alt_m, update.plot_alt_m = _unless_placeholder(update.alt_m), _unless_placeholder(update.plot_alt_m)
-    placed = abs(update.lat_deg) <= 90 and -180 <= update.lon_deg <= 360
-    return placed and update.track_id[0] != 0 and 0 <= update.time <= MAX_TIME_S
+    return _is_place(update.lat_deg, update.lon_deg) and update.track_id[0] != 0 and _is_time(update.time)
 
 
 @entry_point

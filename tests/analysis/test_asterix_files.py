@@ -14,9 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_analysis.readers.asterix.captures import CUT, datagram_batches
+from trackalt_analysis.readers.asterix.containers import asterix_format
 from trackalt_analysis.readers.asterix.packets import LOST_FRAGMENTS
-from trackalt_analysis.readers.asterix.reading import asterix_format, asterix_kind, asterix_truth, asterix_updates
+from trackalt_analysis.readers.files import Head
 from trackalt_analysis.readers.recordings import read_tracks
+from trackalt_analysis.readers.sources import identify
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
@@ -107,16 +109,24 @@ def saved(tmp_path_factory):
     return save
 
 
+def asterix_kind(path):
+    return identify(path, PLAIN_FEED).kind
+
+
+def chunks(path, feed, tally, kind="tracks"):
+    return identify(path, feed, kind).read(path, feed, tally)
+
+
 def read(path, feed=PLAIN_FEED):
     tally = Tally()
-    return joined(asterix_updates(path, feed, tally), UPDATE), tally.skipped
+    return joined(chunks(path, feed, tally), UPDATE), tally.skipped
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("form", FILES)
 def test_every_container_gives_the_updates_across_midnight(saved, form, pack, caplog):
     path = saved(pack(FILES[form]))
-    assert (asterix_format(path), asterix_kind(path)) == (form, "tracks")
+    assert (asterix_format(Head(path)), asterix_kind(path)) == (form, "tracks")
     updates, skipped = read(path)
     assert updates["time"].tolist() == (SENT["time"] if "pcap" in form else SENT["time"] % 86400).tolist()
     assert (updates["time"] - updates["plot_time"] == 2).all()
@@ -215,18 +225,18 @@ def test_cat021_gives_geometric_height_and_never_flight_level(saved):
 
     path = saved(report("42", "fff0 0190") + report("02", "0190") + report("42", "7fff 0190"))
     assert asterix_kind(path) == "truth"
-    ((points, ids),) = asterix_truth(path, PLAIN_FEED, Tally())
+    ((points, ids),) = chunks(path, PLAIN_FEED, Tally(), "truth")
     assert ids == ["4cacaa"]
-    assert points[0].tolist()[:5] == pytest.approx((1, 0, 45, -90, -30.48), rel=1e-12)
+    assert points[["time", "lat_deg", "lon_deg", "alt_m"]][0].tolist() == pytest.approx((1, 45, -90, -30.48), rel=1e-12)
     assert np.isnan(points["alt_m"]).tolist() == [False, True, True]
 
 
 def test_a_table_is_told_apart_without_importing_numba(saved):
-    code = "import sys, pathlib, trackalt_analysis.readers.asterix.reading as f\n"
-    code += "print(f.asterix_format(pathlib.Path(sys.argv[1])), 'numba' in sys.modules)"
+    code = "import sys, pathlib, trackalt_analysis.readers.sources as f\n"
+    code += "print(f.identify(pathlib.Path(sys.argv[1]), f.Feed()).format, 'numba' in sys.modules)"
     path = saved(b"time,track_id\n" + b"1,>\n" * 50_000)
-    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).split() == ["None", "False"]
-    assert asterix_format(saved(random.Random(0).randbytes(100_000))) is None
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).split() == ["csv", "False"]
+    assert asterix_format(Head(saved(random.Random(0).randbytes(100_000)))) is None
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)
@@ -239,7 +249,7 @@ def test_a_damaged_file_is_read_or_refused(saved, seed):
         data[at : at + size] = rng.choice([b"", bytes(size), b"\xff" * size, rng.randbytes(size)])
     path = saved(data[: rng.choice([None, rng.randrange(len(data))])])
     with contextlib.suppress(InputError):
-        if asterix_format(path):
+        if asterix_format(Head(path)):
             asterix_kind(path)
             updates, _ = read(path)
             assert len(updates) <= 40 and (np.abs(updates["lat_deg"]) <= 90).all()
@@ -252,7 +262,7 @@ def test_memory_does_not_grow_with_the_file(saved, form, head_bytes):
     for repeats in 5_000, 20_000:
         path = saved(FILES[form][:head_bytes] + FILES[form][head_bytes:] * repeats)
         tracemalloc.start()
-        count = sum(map(len, asterix_updates(path, PLAIN_FEED, Tally())))
+        count = sum(map(len, chunks(path, PLAIN_FEED, Tally())))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert count == 40 * repeats

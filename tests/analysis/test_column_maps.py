@@ -17,7 +17,7 @@ from trackalt_analysis.inspection import inspect_file
 from trackalt_analysis.readers.radar_files import read_radars
 from trackalt_analysis.readers.recordings import read_tracks, stream_tracks
 from trackalt_analysis.readers.tally import Tally
-from trackalt_bridge.columns.column_map import load_column_map
+from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.recording import file
@@ -42,17 +42,6 @@ LINES = "01/03/2026;14:00:00;A;55,5;180;1000;3600;90;600;x\n01/03/2026;14:00:00;
 FIELDS = ["time", "lat_deg", "lon_deg", "alt_m", "v_east_mps", "v_north_mps", "v_up_mps", "radar_id"]
 VALUES = [(NOON, 55.5, -180, 304.8, 1852, 0, -3.048, 7), (NOON, 55.6, 179.5, -30.48, 0, 0, np.nan, 7)]
 OUR_HEADER, OUR_LINE = "time,track_id,lat_deg,lon_deg,alt_m\n", "5,b,1,2,1000\n"
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    folder, count = tmp_path_factory.mktemp("tables"), iter(range(10**6))
-
-    def save(content):
-        (path := folder / str(next(count))).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +108,7 @@ def test_a_model_applies_the_mapping_that_it_remembers(saved, model, remembered,
 
 def test_a_folder_of_recordings_reads_as_one_and_tells_the_layout(tmp_path, feed_of):
     for name, line in zip("ab", LINES.splitlines(True), strict=True):
-        entry = file.entry_bytes(file.Kind.STREAM, NOON, (HEADER + line).encode())
+        entry = file.entry_bytes(file.EntryKind.STREAM, NOON, (HEADER + line).encode())
         (tmp_path / name).write_bytes(file.file_header("csv") + entry)
     (tmp_path / "c").write_bytes(file.file_header("csv"))
     assert_vendors(read_tracks([tmp_path], tally := Tally(), feed_of(MAPPING)))
@@ -247,7 +236,7 @@ def test_a_folder_of_asterix_files_is_dated_across_midnight(tmp_path, updates):
 
 
 def test_files_from_two_trackers_are_not_mixed(saved, updates):
-    path, earlier = saved(cat062(updates, [1, 2, 3])), Tally(sources={0xFFFE})
+    path, earlier = saved(cat062(updates, [1, 2, 3])), Tally(sources={0xFFFE: "255/254"})
     with pytest.raises(InputError, match="another tracker"):
         read_tracks([path], earlier)
 

@@ -5,7 +5,7 @@ import pytest
 from trackalt_analysis.inspection import inspect_file
 from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.readers.truth_reading import read_truth
-from trackalt_bridge.columns.column_map import load_column_map
+from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 

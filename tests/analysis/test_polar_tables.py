@@ -9,7 +9,8 @@ import pytest
 from trackalt.python_values import ArrayCells
 from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.readers.tally import Tally
-from trackalt_bridge.columns.column_map import ColumnMap, load_column_map
+from trackalt_bridge.columns.column_map import ColumnMap
+from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed

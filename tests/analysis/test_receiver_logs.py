@@ -11,8 +11,6 @@ import pytest
 from pymavlink.dialects.v20 import common as mavlink
 
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 
@@ -20,16 +18,6 @@ NOON = 1772366400  # 2026-03-01T12:00:00Z
 # Each log has a report a second at 33.5° S 70.25° W, from 500 m over sea level upwards. The geoid is 30 m high.
 FIXES = [1, 2, 3, 3, 3]
 GEOID_M = 30
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (path := tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        truth = read_truth([path], tally := Tally(), **options)
-        return truth, tally.skipped
-
-    return read
 
 
 def sentence(body):
@@ -132,66 +120,66 @@ def expected(datum):
 
 @pytest.mark.parametrize("packed", [bytes, gzip.compress])
 @pytest.mark.parametrize("name", LOGS)
-def test_a_log_gives_its_3d_fixes_in_utc_and_names_its_datum(read, tmp_path, name, packed):
+def test_a_log_gives_its_3d_fixes_in_utc_and_names_its_datum(read_log, name, packed):
     content, datum = LOGS[name]
-    truth, skipped = read(packed(content))
+    truth, skipped = read_log(packed(content))
     assert (values(truth), truth.datum) == (expected(datum), datum)
     assert skipped.pop("from a receiver not in use", 0) == name.startswith("dataflash")
     assert skipped == {"no fix": 1, "2D fix": 1}
-    assert inspect_file(tmp_path / "log").format == name.split()[0]
+    assert inspect_file(truth.logs[0]).format == name.split()[0]
 
 
 @pytest.mark.parametrize("name", ["nmea", "ulog", "tlog"])
-def test_the_height_over_sea_level_can_be_asked_for(read, name):
-    assert values(read(LOGS[name][0], datum="msl")[0]) == expected("msl")
+def test_the_height_over_sea_level_can_be_asked_for(read_log, name):
+    assert values(read_log(LOGS[name][0], datum="msl")[0]) == expected("msl")
 
 
-def test_a_height_over_sea_level_is_not_taken_for_another(read):
+def test_a_height_over_sea_level_is_not_taken_for_another(read_log):
     with pytest.raises(InputError, match="msl, not wgs84"):
-        read(dataflash(), datum="wgs84")
+        read_log(dataflash(), datum="wgs84")
 
 
 @each_format
-def test_a_log_cut_at_any_byte_gives_no_wrong_value(read, name):
+def test_a_log_cut_at_any_byte_gives_no_wrong_value(read_log, name):
     content, datum = LOGS[name]
     for size in range(len(content) - 28, len(content)):
-        assert set(expected(datum)[:2]) <= set(values(read(content[:size])[0])) <= set(expected(datum))
+        assert set(expected(datum)[:2]) <= set(values(read_log(content[:size])[0])) <= set(expected(datum))
 
 
 @each_format
-def test_a_message_cut_short_is_counted(read, name):
-    assert read(LOGS[name][0][:-9])[1].keys() & {"damaged entry", "file cut short"}
+def test_a_message_cut_short_is_counted(read_log, name):
+    assert read_log(LOGS[name][0][:-9])[1].keys() & {"damaged entry", "file cut short"}
 
 
 @each_format
-def test_a_damaged_log_is_read_or_refused_in_silence(read, capfd, name):
+def test_a_damaged_log_is_read_or_refused_in_silence(read_log, capfd, name):
     chance = random.Random(1)
     for _ in range(100):
         content = bytearray(LOGS[name][0][: chance.choice([None, chance.randrange(20, 300)])])
         at = chance.randrange(len(content))
         content[at : at + chance.randrange(4)] = chance.randbytes(chance.randrange(4))
         try:
-            assert np.isfinite(values(read(bytes(content))[0])).all()
+            assert np.isfinite(values(read_log(bytes(content))[0])).all()
         except InputError as error:
             assert "log" in str(error)
     assert capfd.readouterr().out == ""
 
 
-def test_a_sentence_with_a_wrong_checksum_is_counted(read):
-    truth, skipped = read(nmea().replace(b",504,", b",904,"))
+def test_a_sentence_with_a_wrong_checksum_is_counted(read_log):
+    truth, skipped = read_log(nmea().replace(b",504,", b",904,"))
     assert (values(truth), skipped["damaged entry"]) == (expected("wgs84")[:2], 1)
 
 
-def test_nmea_is_dated_across_midnight_and_a_pause_of_days(read):
+def test_nmea_is_dated_across_midnight_and_a_pause_of_days(read_log):
     text = rmc("235950", "060180", "V") + gga("235959") + rmc("000000", "020326") + gga("000000.5", 501)
     text += gga("100000", 502) + rmc("100000", "090326")
     midnight = NOON + 43200
-    assert read(text)[0].points["time"].tolist() == [midnight - 1, midnight + 0.5, midnight + 7 * 86400 + 36000]
+    assert read_log(text)[0].points["time"].tolist() == [midnight - 1, midnight + 0.5, midnight + 7 * 86400 + 36000]
 
 
-def test_nmea_takes_its_date_from_zda_or_else_from_the_user(read):
-    assert read(gga("120000") + sentence("GPZDA,120001,01,03,2026,02,00"))[0].points["time"].tolist() == [NOON]
-    assert read(gga("120000"), feed=Feed(date=datetime.date(2026, 3, 1)))[0].points["time"].tolist() == [NOON]
+def test_nmea_takes_its_date_from_zda_or_else_from_the_user(read_log):
+    assert read_log(gga("120000") + sentence("GPZDA,120001,01,03,2026,02,00"))[0].points["time"].tolist() == [NOON]
+    assert read_log(gga("120000"), feed=Feed(date=datetime.date(2026, 3, 1)))[0].points["time"].tolist() == [NOON]
 
 
 @pytest.mark.parametrize(
@@ -206,29 +194,29 @@ def test_nmea_takes_its_date_from_zda_or_else_from_the_user(read):
     ],
     ids=lambda value: value if value[:1] in ("n", "s") else "",
 )
-def test_a_log_that_cannot_serve_says_why(read, content, cause):
+def test_a_log_that_cannot_serve_says_why(read_log, content, cause):
     with pytest.raises(InputError, match=cause):
-        read(content)
+        read_log(content)
 
 
-def test_gps_time_is_brought_to_utc_with_the_leap_seconds_of_its_day(read):
+def test_gps_time_is_brought_to_utc_with_the_leap_seconds_of_its_day(read_log):
     autumn_2015 = 1448000000
-    assert read(dataflash(time=autumn_2015, leap_s=17))[0].points["time"][0] == autumn_2015 + 2
+    assert read_log(dataflash(time=autumn_2015, leap_s=17))[0].points["time"][0] == autumn_2015 + 2
 
 
-def test_a_tlog_with_no_time_from_the_vehicle_takes_the_ground_stations(read, caplog):
-    assert read(tlog(clock=False))[0].points["time"][0] == NOON + 9
+def test_a_tlog_with_no_time_from_the_vehicle_takes_the_ground_stations(read_log, caplog):
+    assert read_log(tlog(clock=False))[0].points["time"][0] == NOON + 9
     assert "ground station's clock" in caplog.text
 
 
-def test_each_vehicle_of_a_tlog_is_an_aircraft(read):
-    assert len(read(tlog() + tlog(system=2))[0].aircraft_ids) == 2
+def test_each_vehicle_of_a_tlog_is_an_aircraft(read_log):
+    assert len(read_log(tlog() + tlog(system=2))[0].aircraft_ids) == 2
 
 
 @pytest.mark.parametrize("name", ["dataflash", "tlog"])
-def test_messages_are_found_after_damage_and_across_the_ends_of_chunks(read, name):
+def test_messages_are_found_after_damage_and_across_the_ends_of_chunks(read_log, name):
     content, datum = LOGS[name]
     at = content.rindex(b"\xa3\x95" if name == "dataflash" else b"\x00\x06")
     for end in range(-40, 40, 7):
         junk = b"\xa3\x95\xee".ljust((1 << 16) - at + end, b"\x55")
-        assert values(read(content[:at] + junk + content[at:])[0]) == expected(datum)
+        assert values(read_log(content[:at] + junk + content[at:])[0]) == expected(datum)

@@ -23,16 +23,6 @@ TRUTH_HEADER = "time,aircraft_id,lat_deg,lon_deg,alt_m\n"
 RADAR_HEADER = "radar_id,lat_deg,lon_deg,alt_m\n"
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    def save(content):
-        path = tmp_path_factory.mktemp("file") / "night1.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 def values(updates):
     columns = [track_ids(updates) if name == "track_id" else updates[name] for name in UPDATE_COLUMNS[:5]]
     return list(zip(*(column.tolist() for column in columns), strict=True))

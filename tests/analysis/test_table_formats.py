@@ -17,7 +17,7 @@ from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.readers.tables import json_tables, workbooks
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
-from trackalt_bridge.columns.column_map import load_column_map
+from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import track_ids
@@ -26,17 +26,6 @@ NOON = 1772366400  # 2026-03-01T12:00:00Z, or 46082.5 as a spreadsheet counts
 NAMES = ["time", "track_id", "lat_deg", "lon_deg", "alt_m"]
 ROWS = [[NOON + step, 7, 56.5 + step / 1024, 11.25, 100 + step] for step in range(3)]
 RECORDS = [dict(zip(NAMES, row, strict=True)) for row in ROWS]
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    folder, count = tmp_path_factory.mktemp("formats"), iter(range(10**6))
-
-    def save(content):
-        (path := folder / str(next(count))).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
 
 
 def rows_of(path, tally=None, mapping=None):
@@ -77,6 +66,17 @@ def test_json_of_any_common_shape_is_a_table(saved, monkeypatch, text, block_cha
     assert not tally.skipped
 
 
+@pytest.mark.parametrize("preamble", ["# exported at noon\n", "// one\n\n// two\n", "Tracks of 1 March\r\n"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_read_after_a_comment(saved, preamble, indent):
+    assert rows_of(saved(preamble + json.dumps(RECORDS, indent=indent))) == ROWS
+
+
+def test_a_json_value_of_millions_of_lists_is_refused_before_it_is_whole(saved):
+    with pytest.raises(InputError, match="lists and objects"):
+        inspect_file(saved('{"trace":[' + "[]," * 4_000_000 + "[]]}"))
+
+
 def test_nested_values_are_columns(saved):
     features = [{"properties": {"t": t, "id": id}, "geometry": {"coordinates": [x, y, z]}} for t, id, y, x, z in ROWS]
     places = "".join(
@@ -108,7 +108,8 @@ def test_a_cut_or_damaged_json_record_is_counted(saved):
     [
         ("[", "0,", "no table"),
         ("[", "{},", "no records"),
-        ('{"a": "', "xx", "over 16 MB"),
+        ('{"a": "', "xx", "over 16 MB|unpacks to"),
+        ('{"trace":[', "[],", "lists and objects|unpacks to"),
         ("[", '{"a":1},', "no column"),
     ],
 )

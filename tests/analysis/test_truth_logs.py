@@ -60,17 +60,6 @@ LOGS = [
 each_log = pytest.mark.parametrize(("format", "datum", "text"), LOGS, ids=[log[0] for log in LOGS])
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    folder, count = tmp_path_factory.mktemp("logs"), iter(range(10**6))
-
-    def save(content):
-        (path := folder / str(next(count))).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return save
-
-
 def values(truth):
     return np.array(truth.points[["time", "lat_deg", "lon_deg", "alt_m"]].tolist())
 

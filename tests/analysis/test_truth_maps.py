@@ -10,7 +10,8 @@ from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.readers.sources import require_mappings_used
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
-from trackalt_bridge.columns.column_map import ColumnMap, load_column_map
+from trackalt_bridge.columns.column_map import ColumnMap
+from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 

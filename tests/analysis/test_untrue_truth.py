@@ -8,9 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.rules import BEFORE_FIRST_FIX, PLACEHOLDER, require_same_calendar
-from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.wire.truth.readsb import decode_aircraft
 from trackalt_bridge.wire.truth.sbs import SbsDecoder
@@ -31,10 +29,10 @@ SBS = "MSG,3,1,1,ABC123,1,2026/03/01,12:00:00.000,2026/03/01,12:00:00.000,,1000H
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(read_log):
     def read(content):
-        (path := tmp_path / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_truth([path], tally := Tally()).points, tally.skipped
+        truth, skipped = read_log(content)
+        return truth.points, skipped
 
     return read
 

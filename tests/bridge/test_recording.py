@@ -18,13 +18,13 @@ from trackalt_bridge.recording.file import (
     RecordingReader,
     entry_bytes,
     file_header,
-    sniff_wire_format,
 )
 from trackalt_bridge.recording.playback import RecordedUpdates
 from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import UPDATE, joined
 from trackalt_bridge.values import radar_name
 from trackalt_bridge.wire.formats import ASTERIX, CSV, FORMATS
+from trackalt_bridge.wire.sniffing import evident_format
 
 MIDNIGHT = datetime.datetime(2026, 3, 2, tzinfo=datetime.UTC).timestamp()
 
@@ -106,8 +106,8 @@ def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():
 @pytest.mark.parametrize("wire", FORMATS.values(), ids=FORMATS)
 def test_plain_files_are_recognised_even_from_mid_record(wire):
     data = wire.encode(updates_at(range(1000, 1010)))[5:]
-    assert sniff_wire_format(data) == (wire.name if wire.name in ("jsonl", "frames") else None)
-    if sniff_wire_format(data):
+    assert evident_format(data) == (wire.name if wire.name in ("jsonl", "frames") else None)
+    if evident_format(data):
         assert len(replayed(data, PLAIN_FEED, wire.name)) == 9
 
 

@@ -33,7 +33,7 @@ def run_options(required: tuple[str, ...] = (), show_default: bool = True) -> li
 
 def given_settings(values: dict[str, Any]) -> "RunSettings":
     """The options that the user typed, as `run` is to get them on the device."""
-    from trackalt_bridge.columns.column_map import load_column_map
+    from trackalt_bridge.columns.map_file import load_column_map
     from trackalt_hardware.run_settings import RunSettings, writable_path
 
     if values["columns"]:

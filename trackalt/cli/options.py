@@ -102,7 +102,7 @@ def feed_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_feed(columns: tuple[Path, ...], source: int | None, date: date | None, **others: Any) -> None:
         column_map = None
         if columns:
-            from trackalt_bridge.columns.column_map import load_column_map
+            from trackalt_bridge.columns.map_file import load_column_map
 
             column_map = load_column_map(*columns)
         command(feed=Feed(source, date, column_map), **others)

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from trackalt_analysis.readers.tally import NothingUsable, Tally
-from trackalt_bridge.columns.mapping import Records, blank_placeholders
+from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import track_ids
 
@@ -28,7 +27,7 @@ class FileReports:
     def finish(self, path: Path, counts: Tally, in_folder: bool) -> None:
         self._tally.add(counts)
         if len(self._tally.sources) > 1:
-            found = " and ".join("{}/{}".format(*divmod(source, 256)) for source in sorted(self._tally.sources))
+            found = " and ".join(name for _, name in sorted(self._tally.sources.items()))
             raise InputError(
                 f"{path} is from another tracker than the files before it ({found}). Choose with --source."
             )
@@ -45,11 +44,6 @@ class FileReports:
             raise self._refusals[0]
         if self._refusals:
             log.warning("Left out %d files, such as this: %s", len(self._refusals), self._refusals[0])
-
-
-def altitude_fault(records: Records) -> tuple[str, NDArray[np.bool_]]:
-    blank_placeholders(records["alt_m"])
-    return "no altitude", np.isnan(records["alt_m"])
 
 
 def gathered(chunks: Iterable[Records], dtype: np.dtype) -> Records:

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_analysis.readers.source import Reader
 from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.feed import Feed
 from trackalt_bridge.truth_points import NoTruth, Point
 
 # Points of one time sort in the order of these fields.
@@ -22,30 +25,32 @@ class Logged(NamedTuple):
     aircraft_ids: list[str]
 
 
-def logged_columns(aircraft_id: str, **columns: NDArray[np.float64]) -> Logged:
-    """One aircraft's points, from those of LOGGED's columns that its log has."""
+def logged_columns(aircraft_ids: list[str], **columns: Any) -> Logged:
+    """From those of LOGGED's columns that a log has. With one aircraft, `aircraft` is not needed."""
     points = np.zeros(len(columns["time"]), LOGGED)
-    for name in Point._fields[1:]:
-        points[name] = columns.get(name, np.nan)
-    return Logged(points, [aircraft_id])
+    for name in LOGGED.names or ():
+        points[name] = columns.get(name, 0 if name == "aircraft" else np.nan)
+    return Logged(points, aircraft_ids)
 
 
-def batched_points(decoded: Iterator[Point | NoTruth], tally: Tally) -> Iterator[Logged]:
-    """The points among what a decoder gave. The rest is counted."""
+def batched(decode: Reader[Point | NoTruth]) -> Reader[Logged]:
+    """A reader of the points among what `decode` gives. The rest is counted."""
 
-    def counted() -> Iterator[Point]:
-        for each in decoded:
+    def points_of(path: Path, feed: Feed, tally: Tally) -> Iterator[Point]:
+        for each in decode(path, feed, tally):
             if isinstance(each, Point):
                 yield each
             else:
                 tally.skipped[each.value] += 1
 
-    points = counted()
-    while batch := list(islice(points, BATCH_POINTS)):
-        ids, *columns = zip(*batch, strict=True)
-        numbering = {id: number for number, id in enumerate(dict.fromkeys(ids))}
-        logged = np.zeros(len(batch), LOGGED)
-        logged["aircraft"] = [numbering[id] for id in ids]
-        for name, column in zip(Point._fields[1:], columns, strict=True):
-            logged[name] = column
-        yield Logged(logged, list(numbering))
+    def read(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
+        points = points_of(path, feed, tally)
+        while batch := list(islice(points, BATCH_POINTS)):
+            ids, *columns = zip(*batch, strict=True)
+            numbering = {id: number for number, id in enumerate(dict.fromkeys(ids))}
+            aircraft = [numbering[id] for id in ids]
+            yield logged_columns(
+                list(numbering), aircraft=aircraft, **dict(zip(Point._fields[1:], columns, strict=True))
+            )
+
+    return read

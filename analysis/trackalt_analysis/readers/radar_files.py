@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from trackalt_analysis.readers.gathering import FileReports, altitude_fault
+from trackalt_analysis.readers.gathering import FileReports
 from trackalt_analysis.readers.sources import identify
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.truth import RADAR_SITE
 from trackalt_bridge.columns.column_map import RADAR_COLUMNS
-from trackalt_bridge.columns.mapping import Records, place_faults
+from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.faults import no_altitude, place_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import joined
 from trackalt_bridge.values import radar_name
@@ -21,7 +22,11 @@ def read_radars(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED)
     counts = Tally()
     chunks, cure = [], f"Give each radar {', '.join(RADAR_COLUMNS)}."
     for sites, rows in identify(Path(path), feed, "radars").read(Path(path), feed, counts):
-        faults = [("no radar id", np.isnan(sites["radar_id"])), *place_faults(sites), altitude_fault(sites)]
+        faults = [
+            ("no radar id", np.isnan(sites["radar_id"])),
+            *place_faults(sites),
+            ("no altitude", no_altitude(sites)),
+        ]
         if found := [(rows.lines[faulty][0], reason) for reason, faulty in faults if faulty.any()]:
             raise InputError("{}, {} {}: {}. {}".format(path, rows.place, *min(found), cure))
         chunks.append(sites)

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import numpy as np
-
-from trackalt_analysis.readers.asterix import reading
 from trackalt_analysis.readers.files import open_bytes
-from trackalt_analysis.readers.logged import LOGGED, Logged
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Updates
@@ -17,25 +13,14 @@ from trackalt_bridge.records import Updates
 
 def recorded_updates(plain_format: str | None, path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
     from trackalt_bridge.recording.playback import RecordedUpdates
+    from trackalt_bridge.wire.asterix.decoder import source_name
 
     with open_bytes(path) as file:
         recorded = RecordedUpdates(cast(BinaryIO, file), feed, plain_format)
         yield from recorded
     tally.skipped += recorded.skipped + Counter({"unreadable": recorded.unreadable})
     if recorded.source is not None:
-        tally.sources.add(recorded.source)
+        tally.sources[recorded.source] = source_name(recorded.source)
     tally.layout = recorded.layout
     if recorded.unreadable:
         tally.refusal = f"none of it reads as {recorded.format_name}. For a vendor's lines, give --columns"
-
-
-def asterix_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
-    return reading.asterix_updates(path, feed, tally)
-
-
-def asterix_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-    for points, ids in reading.asterix_truth(path, feed, tally):
-        logged = np.zeros(len(points), LOGGED)
-        for name in LOGGED.names or ():
-            logged[name] = points[name] if name in (points.dtype.names or ()) else np.nan
-        yield Logged(logged, ids)

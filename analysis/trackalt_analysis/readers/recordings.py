@@ -12,9 +12,9 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import rules
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_analysis.truth import Truth
-from trackalt_bridge.columns.mapping import update_faults
 from trackalt_bridge.days import LATE_S, Calendar
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.faults import update_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import UPDATE, Updates
 
@@ -45,6 +45,7 @@ def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> 
         calendar.note_next_file()
         for updates in identify(file, feed, "tracks").read(file, feed, counts):
             if len(usable := counts.sift(updates, update_faults(updates))):
+                counts.usable += len(usable)
                 yield calendar.date(usable)
         files.finish(file, counts, in_folder)
     files.require_usable()

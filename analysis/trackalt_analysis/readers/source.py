@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.column_map import FileKind
 from trackalt_bridge.feed import Feed
+
+Chunk = TypeVar("Chunk")
+Reader: TypeAlias = Callable[[Path, Feed, Tally], Iterator[Chunk]]
 
 TITLES: dict[FileKind, str] = {"tracks": "track recording", "truth": "truth log", "radars": "radar file"}
 _PLACES: dict[FileKind, str] = {
@@ -19,11 +22,11 @@ _PLACES: dict[FileKind, str] = {
 
 @dataclass(frozen=True)
 class Source:
-    """`read` yields Updates, `site.Logged` or RADAR_SITE arrays with their rows, and counts only what it leaves out."""
+    """`read` yields Updates, `Logged` or RADAR_SITE arrays with their rows, and counts only what it leaves out."""
 
     format: str
     kind: FileKind
-    read: Callable[[Path, Feed, Tally], Iterator[Any]]
+    read: Reader[Any]
     datum: str | None = None  # of a truth log's geometric altitudes
     has_pressure: bool = False  # whether it may have pressure altitudes beside those
     names: list[str] | None = None  # the plain names of a table's columns

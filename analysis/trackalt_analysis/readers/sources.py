@@ -1,32 +1,73 @@
-"""Tell what a file holds and how to read it. A new format is one entry in `identify`."""
+"""Tell what a file holds and how to read it. A new format is one module, and one row in `FORMATS`."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from trackalt_analysis.readers import files as formats
-from trackalt_analysis.readers import recorded
-from trackalt_analysis.readers.asterix import reading
+from trackalt_analysis.readers import foreign
+from trackalt_analysis.readers.asterix.containers import asterix_format
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.logged import batched
+from trackalt_analysis.readers.recorded import recorded_updates
 from trackalt_analysis.readers.source import Source, wrong_kind
-from trackalt_analysis.readers.tables import mapped, mapping_guess
-from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs import formats as truth_formats
-from trackalt_analysis.readers.truth_logs import opensky
+from trackalt_analysis.readers.tables.json_tables import is_json, open_json
+from trackalt_analysis.readers.tables.mapped import table_reader, table_source
+from trackalt_analysis.readers.tables.parquet import is_parquet, open_parquet
+from trackalt_analysis.readers.tables.text import open_text_table
+from trackalt_analysis.readers.tables.workbooks import is_workbook, open_workbook
+from trackalt_analysis.readers.truth_logs import adsb_json, ardupilot, gpx, nmea, sbs, tlog, ulog
 from trackalt_analysis.readers.truth_maps import Log, offset_m, require_all_used, truth_map_for
 from trackalt_bridge.columns.column_map import OURS, FileKind
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.recording.file import is_recording, jsonl_keys, sniff_wire_format
+from trackalt_bridge.recording.file import is_recording
+from trackalt_bridge.wire.sniffing import is_frames, jsonl_keys
 
-_TABLE_READERS: dict[FileKind, Callable[[Path, Feed, Tally], Iterator[Any]]] = {
-    "tracks": mapped.table_updates,
-    "truth": mapped.table_truth,
-    "radars": mapped.table_radars,
-}
+
+def _refused(head: Head, feed: Feed, wanted: FileKind | None) -> Source:
+    raise InputError(f"{head.path} is {foreign.what_it_is(head)}.")
+
+
+def _jsonl(head: Head, feed: Feed, wanted: FileKind | None) -> Source:
+    """Lines with our required keys may yet be for a mapping to read. A model's must name another key."""
+    if feed.columns:
+        kind, names = wanted or "tracks", [plain_name(key) for key in jsonl_keys(head.data)]
+        fitting = [mapping for each in feed.columns.sections(kind) if (mapping := Mapping(kind, each)).fits(names)]
+        if any(not feed.columns.remembered or set(mapping.needed) - set(OURS["tracks"]) for mapping in fitting):
+            return table_source("json", open_json, head, feed, wanted)
+    return Source("jsonl", "tracks", partial(recorded_updates, "jsonl"))
+
+
+def _asterix(head: Head, feed: Feed, wanted: FileKind | None) -> Source:
+    from trackalt_analysis.readers.asterix.reading import asterix_source
+
+    return asterix_source(head.path, str(asterix_format(head)), wanted)
+
+
+_adsb = partial(Source, kind="truth", datum="wgs84", has_pressure=True)
+# The first row whose test passes gives the source, or a function that looks closer. Any other file is taken for CSV.
+# Every module here is loaded for every file, so its library or compiled code is imported only when it reads.
+FORMATS: list[tuple[Callable[[Head], object], Source | Callable[[Head, Feed, FileKind | None], Source]]] = [
+    (lambda head: is_recording(head.data), Source("recording", "tracks", partial(recorded_updates, None))),
+    (is_parquet, partial(table_source, "parquet", open_parquet)),
+    (is_workbook, partial(table_source, "workbook", open_workbook)),
+    (ulog.is_ulog, Source("ulog", "truth", ulog.ulog_truth)),
+    (tlog.is_tlog, Source("tlog", "truth", batched(tlog.tlog_points))),
+    (ardupilot.is_dataflash, Source("dataflash", "truth", batched(ardupilot.dataflash_points))),
+    (gpx.is_gpx, Source("gpx", "truth", batched(gpx.gpx_points))),
+    (adsb_json.is_readsb, _adsb("readsb", read=batched(adsb_json.json_points))),
+    (adsb_json.is_states, _adsb("opensky", read=batched(adsb_json.json_points))),
+    (sbs.is_sbs, _adsb("sbs", read=batched(sbs.sbs_points))),
+    (nmea.is_nmea, Source("nmea", "truth", nmea.nmea_truth)),
+    (foreign.what_it_is, _refused),
+    (lambda head: jsonl_keys(head.data), _jsonl),
+    (lambda head: is_frames(head.data), Source("frames", "tracks", partial(recorded_updates, "frames"))),
+    (asterix_format, _asterix),
+    (is_json, partial(table_source, "json", open_json)),
+]
 
 
 def identify(path: Path, feed: Feed, wanted: FileKind | None = None) -> Source:
@@ -60,53 +101,9 @@ def files_of(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
 
 
 def _recognised(path: Path, feed: Feed, wanted: FileKind | None) -> Source:
-    first_bytes, head = formats.head_of(path)
-    table_format = mapped.table_format(path)
-    if is_recording(first_bytes):
-        return Source("recording", "tracks", partial(recorded.recorded_updates, None))
-    if table_format in ("parquet", "workbook"):
-        return _table(path, table_format, feed, wanted)
-    if truth_log := truth_formats.identify(path, first_bytes, head):
-        return truth_log
-    formats.refuse_foreign(path, first_bytes)
-    if (wire_format := sniff_wire_format(first_bytes)) and not _is_vendors(jsonl_keys(first_bytes), feed, wanted):
-        return Source(wire_format, "tracks", partial(recorded.recorded_updates, wire_format))
-    if container := reading.asterix_format(path):
-        if (wanted if wanted in ("tracks", "truth") else reading.asterix_kind(path)) == "tracks":
-            return Source(container, "tracks", recorded.asterix_updates)
-        return Source(container, "truth", recorded.asterix_truth, reading.ASTERIX_DATUM)
-    return _table(path, table_format, feed, wanted)
-
-
-def _is_vendors(keys: list[str], feed: Feed, wanted: FileKind | None) -> bool:
-    """Whether JSON lines with our required keys are yet to be read by a mapping. A model's must name another key."""
-    if not feed.columns:
-        return False
-    kind, names = wanted or "tracks", [plain_name(key) for key in keys]
-    fitting = [mapping for each in feed.columns.sections(kind) if (mapping := Mapping(kind, each)).fits(names)]
-    return any(not feed.columns.remembered or set(mapping.needed) - set(OURS["tracks"]) for mapping in fitting)
-
-
-def _table(path: Path, format: str, feed: Feed, wanted: FileKind | None) -> Source:
-    with mapped.open_table(path, feed, wanted) as table:
-        names, titles = table.names, table.titles
-    fitting = mapped.fitting_kinds(names, feed)
-    if wanted not in fitting and (wanted or not fitting) and opensky.columns(names):
-        return truth_formats.OPENSKY_TABLE
-    if wanted in fitting or (wanted and not {*fitting} - {"radars"} and len(names) > len(OURS["radars"])):
-        kind = wanted
-    else:
-        kind = fitting[0] if fitting else wanted or _nearest_kind(names, titles, feed)
-    return Source(format, kind, _TABLE_READERS[kind], names=names)
-
-
-def _nearest_kind(names: list[str], titles: list[str], feed: Feed) -> FileKind:
-    """For a table that nothing fits: the kind whose mapping has most of its columns, or else what its titles say."""
-    sections = [Mapping(kind, each) for kind in OURS for each in (feed.columns.sections(kind) if feed.columns else [])]
-    near = [mapping for mapping in sections if len(mapping.missing(names)) < len(mapping.needed) / 2]
-    if near:
-        return min(near, key=lambda mapping: len(mapping.missing(names))).kind
-    return mapping_guess.likely_kind(titles)
+    head = Head(path)
+    found = next((source for test, source in FORMATS if test(head)), partial(table_source, "csv", open_text_table))
+    return found if isinstance(found, Source) else found(head, feed, wanted)
 
 
 def _pipe(path: Path, feed: Feed, kind: FileKind) -> Source:
@@ -115,7 +112,7 @@ def _pipe(path: Path, feed: Feed, kind: FileKind) -> Source:
     datums = {each.datum for each in truths}
     if path.exists() and (len(datums) > 1 or any(each.alt_offset_m or each.needs_offset for each in truths)):
         raise InputError(f"{path} is a pipe, so its offset and datum cannot be chosen. Save it to a file first.")
-    return Source("csv", kind, _TABLE_READERS[kind], next(iter(datums), None))
+    return Source("csv", kind, table_reader(open_text_table, kind), next(iter(datums), None))
 
 
 def _log(path: Path, source: Source) -> Log:

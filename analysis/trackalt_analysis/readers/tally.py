@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.faults import Faults
 
 log = logging.getLogger("trackalt")
 
@@ -22,27 +23,28 @@ class NothingUsable(InputError):
 class Tally:
     """Every record read is either usable or skipped for one reason."""
 
-    usable: int = 0
+    usable: int = 0  # counted by whoever takes the records in the end
     skipped: Counter[str] = field(default_factory=Counter)
     refusal: str = ""  # the cause and the cure, should nothing be usable
     # What a model should remember of the files.
-    sources: set[int] = field(default_factory=set)
+    sources: dict[int, str] = field(default_factory=dict)  # trackers, with their names as SAC/SIC
     layout: LineLayout | None = None
 
     @property
     def records(self) -> int:
         return self.usable + self.skipped.total()
 
-    def sift(self, records: NDArray[np.void], faults: list[tuple[str, NDArray[np.bool_]]]) -> NDArray[np.void]:
+    def skip(self, reason: str, count: int | np.integer = 1) -> None:
+        if count:
+            self.skipped[str(reason)] += int(count)
+
+    def sift(self, records: NDArray, faults: Faults) -> NDArray:
         """The records with no fault. Each of the others is counted under its first."""
         good = np.ones(len(records), bool)
         for reason, faulty in faults:
-            if count := int(np.count_nonzero(good & faulty)):
-                self.skipped[reason] += count
-                good &= ~faulty
-        kept = records if good.all() else records[good]
-        self.usable += len(kept)
-        return kept
+            self.skip(reason, np.count_nonzero(good & faulty))
+            good &= ~faulty
+        return records if good.all() else records[good]
 
     def add(self, other: "Tally") -> None:
         self.usable += other.usable

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from trackalt_analysis.readers.gathering import FileReports, altitude_fault, by_time, gathered
+from trackalt_analysis.readers.gathering import FileReports, by_time, gathered
 from trackalt_analysis.readers.logged import LOGGED
 from trackalt_analysis.readers.sources import files_of, identify
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import placeholders, rules
 from trackalt_analysis.truth import TRUTH, Truth
-from trackalt_bridge.columns.mapping import Records, place_faults, time_faults
+from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.days import Calendar
+from trackalt_bridge.faults import no_altitude, place_faults, time_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import joined
 
@@ -82,25 +82,22 @@ def _truth_points(
             datum = rules.choose_height(path, points, stated or source.datum)
     points = _true_points(points, counts)
     points["alt_m"] += source.alt_offset_m or 0.0  # only now, since a placeholder is known by the value as logged
+    counts.usable = len(points)
     rules.explain(counts)
     return points, datum
 
 
 def _true_points(points: Records, counts: Tally) -> Records:
     """Those of a log's points, given in the order of the file, whose values can be believed."""
-
-    def without(reason: str, faulty: NDArray[np.bool_] | bool) -> Records:
-        counts.usable -= len(points)
-        return counts.sift(points, [(reason, np.broadcast_to(faulty, len(points)))])
-
     rules.spread_whole_seconds(points)
-    reason, no_altitude = altitude_fault(points)
-    points = without(rules.PRESSURE_ONLY, no_altitude & np.isfinite(points["pressure_alt_m"]))
-    points = by_time(without(reason, np.isnan(points["alt_m"])))
+    lacking = no_altitude(points)
+    pressure_only = lacking & np.isfinite(points["pressure_alt_m"])
+    points = by_time(counts.sift(points, [(rules.PRESSURE_ONLY, pressure_only), ("no altitude", lacking)]))
     points = points.take(np.argsort(points["aircraft"], kind="stable"))
-    points = without(rules.BEFORE_FIRST_FIX, placeholders.before_first_fix(points))
+    points = counts.sift(points, [(rules.BEFORE_FIRST_FIX, placeholders.before_first_fix(points))])
     if placeholders.has_no_real_altitude(points):
         counts.refusal = rules.NO_REAL_ALTITUDE.format(alt_m=points["alt_m"][0])
-        return without(rules.PLACEHOLDER, True)
-    points = without(rules.STALE, rules.stale(points))
-    return without(rules.PLACEHOLDER, placeholders.stuck_altitudes(points))
+        counts.skip(rules.PLACEHOLDER, len(points))
+        return points[:0]
+    points = counts.sift(points, [(rules.STALE, rules.stale(points))])
+    return counts.sift(points, [(rules.PLACEHOLDER, placeholders.stuck_altitudes(points))])

@@ -22,12 +22,10 @@ from trackalt_bridge.columns.polar import Pose, SensorFrame
 from trackalt_bridge.columns.spellings import Clock, plain_name
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
 from trackalt_bridge.units import DAY_S
-from trackalt_bridge.values import ABSENT, MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, UNDATED_BELOW_S, encoded_track_id, radar_id
+from trackalt_bridge.values import ABSENT, UNDATED_BELOW_S, encoded_track_id, radar_id
 
 Value = TypeVar("Value")
 Records = NDArray[np.void]
-Faults = list[tuple[str, NDArray[np.bool_]]]
-
 
 _UNIT_WORDS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels", "fix": "the fix"}
 
@@ -163,24 +161,3 @@ class Mapping:
         elif clock.utc_offset_s:
             time = np.where((time < 0) & (time >= -clock.utc_offset_s), time + DAY_S, time)
         return np.where(np.isinf(time), np.nan, time)
-
-
-def update_faults(updates: Updates) -> Faults:
-    """Why updates cannot be answered. Placeholder altitudes are blanked on the way."""
-    blank_placeholders(updates["alt_m"])
-    blank_placeholders(updates["plot_alt_m"])
-    return [*time_faults(updates), ("no track id", updates["track_id"][:, 0] == 0), *place_faults(updates)]
-
-
-def blank_placeholders(alt_m: Floats) -> None:
-    alt_m[(alt_m < MIN_ALT_M) | (alt_m > MAX_ALT_M)] = np.nan
-
-
-def time_faults(records: Records) -> Faults:
-    time = records["time"]
-    return [("no time", ~(time >= 0)), ("time too large for Unix seconds (milliseconds?)", time > MAX_TIME_S)]
-
-
-def place_faults(records: Records) -> Faults:
-    lat_deg, lon_deg = records["lat_deg"], records["lon_deg"]
-    return [("no valid position", ~((np.abs(lat_deg) <= 90) & (lon_deg >= -180) & (lon_deg <= 360)))]

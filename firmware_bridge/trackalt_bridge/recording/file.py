@@ -1,15 +1,12 @@
 """The file in which a live feed is kept byte for byte, with arrival times. See docs/reference/protocol.md.
 
 Importing this loads no compiled code, so that a file can be recognised, or a feed recorded, at once.
-`recording_replay.RecordedUpdates` turns a recording into updates.
+`playback.RecordedUpdates` turns a recording into updates.
 """
 
-import json
-import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
@@ -25,9 +22,6 @@ _MARK = b"\xa5\x5a"
 _ENTRY = struct.Struct("<2sBId")
 _CRC = struct.Struct("<I")
 _READ_BYTES = 2**20
-_JSONL_KEYS = {"time", "track_id", "lat_deg", "lon_deg"}
-# Frames are recognised by their checksums, of which this many are tried.
-_FRAMES_TRIED = 32
 
 
 class EntryKind(IntEnum):
@@ -48,34 +42,6 @@ class Entry(NamedTuple):
 
 def is_recording(head: bytes) -> bool:
     return head.startswith(MAGIC)
-
-
-def sniff_wire_format(head: bytes) -> str | None:
-    """`jsonl` or `frames`, if a file that starts with `head` simply holds updates in one of them."""
-    if is_recording(head):
-        return None
-    if b"\0" not in head:
-        return "jsonl" if jsonl_keys(head) else None
-    # After its COBS code, a frame starts with its kind: only then is it worth loading the compiled checksum.
-    frames = [frame for frame in head.split(b"\0", _FRAMES_TRIED)[:-1] if len(frame) > 5 and frame[1] == 0x11]
-    if not frames:
-        return None
-    from trackalt_bridge.wire.cobs import body_of
-
-    return "frames" if any(map(body_of, frames)) else None
-
-
-def jsonl_keys(head: bytes) -> list[str]:
-    """The keys of the first whole line that is an update in our `jsonl`. The items of a JSON array are not."""
-    text = head.decode("utf-8-sig", "replace")
-    for line in text.splitlines():
-        if re.search(r"^\s*\[\s*\{|\[\s*$", line):
-            break
-        if line.lstrip().startswith("{") and '"track_id"' in line:
-            with suppress(ValueError, RecursionError):
-                if (keys := json.loads(line).keys()) >= _JSONL_KEYS:
-                    return list(keys)
-    return []
 
 
 def file_header(format_name: str) -> bytes:

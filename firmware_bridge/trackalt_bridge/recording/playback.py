@@ -13,14 +13,13 @@ from trackalt_bridge.days import CLOCK_TOLERANCE_S, Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.ports.parity import BAD_BYTES
-from trackalt_bridge.recording.file import Entry, EntryKind, RecordingReader, sniff_wire_format
+from trackalt_bridge.recording.file import Entry, EntryKind, RecordingReader
 from trackalt_bridge.records import Updates
 from trackalt_bridge.values import FIRST_NAME_NUMBER, read_radar_names
-from trackalt_bridge.wire.asterix.blocks import Scanner
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS
-from trackalt_bridge.wire.asterix.items import TRACKS
 from trackalt_bridge.wire.formats import FORMATS
 from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
+from trackalt_bridge.wire.sniffing import HEAD_BYTES, evident_format
 
 # An arrival before 2020 counts from start-up: the recorder did not know the date.
 EARLIEST_CLOCK_TIME = 1_577_836_800.0
@@ -29,7 +28,6 @@ _BATCH_BYTES = 2**18
 # A radar whose id is a large number has no name to find.
 _MOST_SEARCHES = 20
 _BATCH_SPAN_S = CLOCK_TOLERANCE_S / 2
-_HEAD_BYTES = 2**14
 
 
 class _Batch(NamedTuple):
@@ -41,7 +39,7 @@ class _Batch(NamedTuple):
 class RecordedUpdates:
     """Iterate once, for chunks of updates in the order that they came. The counts are complete after that.
 
-    `plain_format` is what `sniff_wire_format` said of a file that is not a recording. Resets are passed over.
+    `plain_format` is the wire format of a file that is not a recording. Resets are passed over.
     `feed.date` is for the caller's calendar to add.
     """
 
@@ -54,7 +52,7 @@ class RecordedUpdates:
         if self.format_name == "csv":  # the default, so it is also what a forgotten --format leaves
             head = _first_entries(self._entries)
             self._entries = itertools.chain(head, self._entries)
-            self.format_name = _evident_format(head) or "csv"
+            self.format_name = evident_format(b"".join(entry.data for entry in head)) or "csv"
         if self.format_name not in FORMATS:
             raise InputError(f"{self._name} holds {self.format_name!r}, which this release cannot read. Upgrade it.")
         self._wire = FORMATS[self.format_name]
@@ -150,18 +148,10 @@ class RecordedUpdates:
 
 def _first_entries(entries: Iterator[Entry]) -> list[Entry]:
     head, size = [], 0
-    while size < _HEAD_BYTES and (entry := next(entries, None)):
+    while size < HEAD_BYTES and (entry := next(entries, None)):
         head.append(entry)
         size += len(entry.data) + 1
     return head
-
-
-def _evident_format(head: list[Entry]) -> str | None:
-    data = b"".join(entry.data for entry in head)
-    if (name := sniff_wire_format(data)) or b"\0" not in data:
-        return name
-    tracks = sum(len(reports.updates) for reports in Scanner(TRACKS).stream(data, final=True))
-    return "asterix" if tracks >= STEADY_RECORDS else None
 
 
 def _batches(entries: Iterable[Entry]) -> Iterator[_Batch]:

@@ -1,14 +1,16 @@
 """Tell the containers of ASTERIX apart by their first bytes."""
 
+import codecs
+
+from trackalt_analysis.readers.files import Head
+from trackalt_bridge.wire.sniffing import is_asterix, starts_with_blocks
+
 RAW, FINAL, TIMED, PCAP, PCAPNG = "asterix", "asterix-final", "asterix-timed", "pcap", "pcapng"
 FINAL_HEADER_BYTES, FINAL_FOOTER = 8, b"\xa5" * 4
 TIMED_HEADER_BYTES = 8
 
 _PCAP_MAGICS = (b"\xa1\xb2\xc3\xd4", b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\x4d\x3c\xb2\xa1")
 _PCAPNG_MAGIC, _PCAPNG_BYTE_ORDERS = b"\n\r\r\n", (b"\x1a\x2b\x3c\x4d", b"\x4d\x3c\x2b\x1a")
-# Two bytes of text, read as a length, give at least this.
-_TEXT_LENGTH = 0x0900
-_CONVINCING_BLOCKS = 16
 
 
 def container_of(head: bytes) -> str | None:
@@ -24,14 +26,8 @@ def container_of(head: bytes) -> str | None:
     return FINAL if length > FINAL_HEADER_BYTES and head[length - 4 : length] == FINAL_FOOTER else None
 
 
-def starts_with_blocks(head: bytes) -> bool:
-    """Whether block lengths lead from one to the next, many times or to the very end."""
-    at = 0
-    for _ in range(_CONVINCING_BLOCKS):
-        length = int.from_bytes(head[at + 1 : at + 3])
-        if not 3 < length < _TEXT_LENGTH or not head[at]:
-            return False
-        at += length
-        if at == len(head):
-            break
-    return True
+def asterix_format(head: Head) -> str | None:
+    """A container, or RAW for bare blocks. None for any other file."""
+    if b"\0" not in head.data or head.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return None
+    return container_of(head.data) or (RAW if is_asterix(head.data) else None)

@@ -1,66 +1,55 @@
-"""Read CAT062 tracks and CAT021 truth from raw, final-format, pcap and pcapng files, in bounded memory.
-
-Compiled code is imported only once a file is known to be binary, so that telling a table's format stays quick.
-"""
+"""Read CAT062 tracks and CAT021 truth from raw, final-format, pcap and pcapng files, in bounded memory."""
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.readers.asterix.containers import RAW, container_of, starts_with_blocks
+from trackalt_analysis.readers.asterix.captures import CHUNK_BYTES, CUT, datagram_batches
+from trackalt_analysis.readers.asterix.containers import RAW
 from trackalt_analysis.readers.files import open_bytes
+from trackalt_analysis.readers.logged import Logged, logged_columns
+from trackalt_analysis.readers.source import Source
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.truth import TRUTH
+from trackalt_bridge.columns.column_map import FileKind
 from trackalt_bridge.days import Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.recording.file import MAGIC as RECORDING_MAGIC
 from trackalt_bridge.records import Updates
+from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
+from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS, source_counts, source_name
 
-if TYPE_CHECKING:
-    from trackalt_bridge.wire.asterix.blocks import Reports
-
-ASTERIX_DATUM = "wgs84"
 _TRACKS, _ADSB = 62, 21
 _EDITIONS = {_TRACKS: "1.17 or later", _ADSB: "2.1 or later"}
 _PLOT_CATEGORIES = {"CAT001", "CAT048"}
-_HEAD_BYTES = 1 << 16
-_OTHER_BINARY_FILES = (b"PAR1", b"PK\x03\x04", b"\xff\xfe", b"\xfe\xff", RECORDING_MAGIC)  # Parquet, zip, UTF-16
 # With this many blocks unreadable, and more than were read, those that were read fitted by chance.
 _MANY_DAMAGED = 8
 
 
-def asterix_format(path: Path) -> str | None:
-    """`asterix` (raw blocks), `asterix-final`, `pcap` or `pcapng`, gzipped or not. None for anything else."""
-    if not path.is_file():
-        return None
-    with open_bytes(path) as file:
-        head = file.read(_HEAD_BYTES)
-    if b"\0" not in head or head.startswith(_OTHER_BINARY_FILES):
-        return None
-    return container_of(head) or (RAW if starts_with_blocks(head) or _mostly_blocks(head) else None)
+def asterix_source(path: Path, container: str, wanted: FileKind | None) -> Source:
+    raw = container == RAW
+    if (wanted if wanted in ("tracks", "truth") else _kind(path, raw)) == "tracks":
+        return Source(container, "tracks", partial(_updates, raw))
+    return Source(container, "truth", partial(_truth, raw), "wgs84")
 
 
-def asterix_kind(path: Path) -> Literal["tracks", "truth"]:
+def _kind(path: Path, raw: bool) -> FileKind:
     """By what the file starts with. One that has both holds tracks, and can be given as truth too."""
-    tracks, truth = _Reading(path, _TRACKS), _Reading(path, _ADSB)
+    tracks, truth = _Reading(path, raw, _TRACKS), _Reading(path, raw, _ADSB)
     for _ in zip(tracks.chunks(), truth.chunks(), strict=True):
         if tracks.readable or truth.readable:
             return "tracks" if tracks.readable else "truth"
     raise (truth if truth.scanner.damaged > tracks.scanner.damaged else tracks).refusal()
 
 
-def asterix_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
+def _updates(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
     """One tracker's updates, in the file's order. `tally` gets the CAT062 records that are not yielded."""
-    from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS, source_counts, source_name
-
     heard: Counter[int] = Counter()
     source, mixed = feed.source, False
-    for reports in _Reading(path, _TRACKS, feed).reports(tally):
+    for reports in _Reading(path, raw, _TRACKS, feed).reports(tally):
         heard.update(source_counts(reports))
         if source is None:
             source = heard.most_common(1)[0][0]
@@ -76,19 +65,17 @@ def asterix_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
         problem = "holds several trackers" if mixed else f"has no tracker {source_name(source)}"
         found = ", ".join(f"{source_name(other)} ({count:,} records)" for other, count in heard.most_common(10))
         raise InputError(f"{path} {problem}. Choose a SAC/SIC with --source: {found}.")
-    tally.sources.add(source)
-    if others := heard.total() - heard[source]:
-        tally.skipped[OTHER_TRACKERS] += others
+    tally.sources[source] = source_name(source)
+    tally.skip(OTHER_TRACKERS, heard.total() - heard[source])
 
 
-def asterix_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[tuple[NDArray[np.void], list[str]]]:
-    """TRUTH arrays from every ground station, each with the ids that it indexes. Altitudes are above ASTERIX_DATUM."""
-    for reports in _Reading(path, _ADSB, feed).reports(tally):
-        points = np.zeros(len(reports.updates), TRUTH)
-        for name in ("time", "lat_deg", "lon_deg", "alt_m"):
-            points[name] = reports.updates[name]
-        targets, points["aircraft"] = np.unique(reports.origins["target"], return_inverse=True)
-        yield points, [_aircraft_id(*divmod(target, 1 << 24)) for target in targets.tolist()]
+def _truth(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
+    """The reports of every ground station."""
+    for reports in _Reading(path, raw, _ADSB, feed).reports(tally):
+        targets, aircraft = np.unique(reports.origins["target"], return_inverse=True)
+        ids = [_aircraft_id(*divmod(target, 1 << 24)) for target in targets.tolist()]
+        columns = {name: reports.updates[name] for name in ("time", "lat_deg", "lon_deg", "alt_m")}
+        yield logged_columns(ids, aircraft=aircraft, **columns)
 
 
 def _aircraft_id(address_type: int, address: int) -> str:
@@ -96,25 +83,12 @@ def _aircraft_id(address_type: int, address: int) -> str:
     return f"{address:06x}-{address_type}" if address_type else f"{address:06x}"
 
 
-def _mostly_blocks(head: bytes) -> bool:
-    """For a raw file that is damaged near its start, or begins in mid-block, as the dump of a serial line does."""
-    from trackalt_bridge.wire.asterix.blocks import Scanner
-
-    for scanner in map(Scanner, _EDITIONS):
-        records = sum(len(reports.updates) for reports in scanner.stream(head, final=True))
-        if records and scanner.damaged + scanner.noise <= 2 + records // 4:
-            return True
-    return False
-
-
 class _Reading:
     """One pass over a file, for one category."""
 
-    def __init__(self, path: Path, category: int, feed: Feed = PLAIN_FEED) -> None:
-        from trackalt_bridge.wire.asterix.blocks import Scanner
-
+    def __init__(self, path: Path, raw: bool, category: int, feed: Feed = PLAIN_FEED) -> None:
         self.scanner = Scanner(category)
-        self._path, self._category, self._raw = path, category, asterix_format(path) == RAW
+        self._path, self._category, self._raw = path, category, raw
         self._arrivals = None if feed.date else Arrivals(path)
         self._lost: Counter[str] = Counter()
         self._records = 0
@@ -124,10 +98,8 @@ class _Reading:
         damaged = self.scanner.damaged
         return self._records + self.scanner.faults.total() > (damaged if damaged >= _MANY_DAMAGED else 0)
 
-    def chunks(self) -> Iterator[tuple[list["Reports"], NDArray[np.float64] | None]]:
+    def chunks(self) -> Iterator[tuple[list[Reports], NDArray[np.float64] | None]]:
         """The records of each stretch of the file, and the arrival times that their origins index."""
-        from trackalt_analysis.readers.asterix.captures import CHUNK_BYTES, datagram_batches
-
         if self._raw:
             with open_bytes(self._path) as file:
                 while data := file.read(CHUNK_BYTES):
@@ -137,10 +109,8 @@ class _Reading:
             for data, datagrams in datagram_batches(self._path, self._lost):
                 yield self._counted(self.scanner.datagrams(data, datagrams)), datagrams["time"]
 
-    def reports(self, tally: Tally) -> Iterator["Reports"]:
+    def reports(self, tally: Tally) -> Iterator[Reports]:
         """The records, dated by a capture's clock unless the user gives a date. `tally` gets the others at the end."""
-        from trackalt_analysis.readers.asterix.captures import CUT
-
         for batch, arrivals in self.chunks():
             for reports in batch:
                 if self._arrivals and arrivals is not None and not np.isnan(arrivals).all():
@@ -172,7 +142,7 @@ class _Reading:
         )
         return InputError(f"{self._path} holds {holds}, and no {name} {wanted}.")
 
-    def _counted(self, batches: Iterator["Reports"]) -> list["Reports"]:
+    def _counted(self, batches: Iterator[Reports]) -> list[Reports]:
         kept = [reports for reports in batches if len(reports.updates)]
         self._records += sum(len(reports.updates) for reports in kept)
         return kept

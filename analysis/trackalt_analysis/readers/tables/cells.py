@@ -1,16 +1,18 @@
-"""Read a table's cells as numbers, times and ids."""
+"""What a table of any format offers, and its cells as numbers, times and ids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from trackalt_analysis.readers.tally import Tally
+from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.columns.spellings import Clock, number_of
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats
@@ -87,6 +89,27 @@ class Rows:
         """The slow way, which takes more spellings and can say which cell is wrong."""
         values, indices = self.labels(name, read)
         return np.array(values, np.float64)[indices]
+
+
+class Wanted(NamedTuple):
+    """What helps a format to find its table: the plain names that may be of use, and whether a set of them will do."""
+
+    numeric: Collection[str]
+    textual: Collection[str]
+    fits: Callable[[list[str]], bool]
+    layout: LineLayout | None  # stands in for a missing header
+
+
+class Table(Protocol):
+    """It can be read once. `titles` are its columns as written, and `names` their plain names."""
+
+    path: Path
+    titles: list[str]
+    names: list[str]
+    layout: LineLayout | None = None  # of delimited text
+
+    def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
+        """Those of the named columns that exist. In a file `typed` by hand, a broken row is an error."""
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

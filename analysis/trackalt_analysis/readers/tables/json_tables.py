@@ -4,7 +4,6 @@ A nested value is the column `outer.inner`, and the items of a short list are `l
 rows are a list inside each object, as the tracks of one scan are, every row also gets the values around that list.
 """
 
-import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -16,8 +15,9 @@ from typing import Any, TextIO
 import numpy as np
 import pyarrow as pa
 
-from trackalt_analysis.readers.files import open_bytes
-from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import open_text_log, require_small_json
+from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
@@ -43,27 +43,26 @@ _LONGEST_WORD = 10
 # Zero bytes are what a power cut leaves.
 _BETWEEN = re.compile(r"[\s,\[\]\0]*")
 _NEXT_LINE = re.compile(r"\n(?=[ \t]*\{)")
+# Lines before an array of objects, such as a comment or a title.
+_PREAMBLE = re.compile(r'(?:(?![ \t]*[\[{]).*\n){1,20}(?=[ \t]*\[\s*\{\s*")')
 
 JsonObject = dict[str, Any]
 
 
-def is_json(head: str) -> bool:
-    """Whether text starts as an object or an array does, or has lines that are objects after a few that are not."""
-    starts = re.match(r'[\s\[]*\{\s*["}]|\s*\[\s*[\[\]]|\s*\[\s*[-\d"][^\]\n]*,', head)
-    return bool(starts or re.match(r'(.*\n){1,20}\{".*\}\s*\n\{"', head))
+def is_json(head: Head) -> bool:
+    """Whether it starts as an object or an array does, or has an array or lines of objects after a few other lines."""
+    starts = re.match(r'[\s\[]*\{\s*["}]|\s*\[\s*[\[\]]|\s*\[\s*[-\d"][^\]\n]*,', head.text)
+    return bool(starts or _PREAMBLE.match(head.text) or re.match(r'(.*\n){1,20}\{".*\}\s*\n\{"', head.text))
 
 
 @contextmanager
-def open_json(path: Path, fits: Callable[[list[str]], bool]) -> Iterator["JsonTable"]:
-    """`fits` says whether columns of these names can be read."""
-    with open_bytes(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
-        yield JsonTable(path, text, fits)
+def open_json(path: Path, wanted: Wanted) -> Iterator[Table]:
+    with open_text_log(path) as text:
+        yield JsonTable(path, text, wanted.fits)
 
 
-class JsonTable:
-    """Offers what `tables.Table` does. The columns are the keys of the first block's records."""
-
-    layout = None
+class JsonTable(Table):
+    """The columns are the keys of the first block's records."""
 
     def __init__(self, path: Path, text: TextIO, fits: Callable[[list[str]], bool]) -> None:
         self.path, self._faults = path, Tally()
@@ -131,14 +130,12 @@ class _Scanner:
             piece = self._file.read(max(BLOCK_CHARS, min(len(self._text), MAX_OBJECT_CHARS - len(self._text))))
             self._text, more = self._text + piece, bool(piece)
             if self._in_array is None and self._text.strip():
+                self._text = self._text[preamble.end() :] if (preamble := _PREAMBLE.match(self._text)) else self._text
                 self._in_array = self._text.lstrip().startswith("[")
             if records := list(self._objects(more)):
                 yield records
-            if len(self._text) > MAX_OBJECT_CHARS:
-                raise InputError(
-                    f"{self._path} has a JSON value of over {MAX_OBJECT_CHARS >> 20} MB. "
-                    "Give its records as a plain array, or one on each line: those may be of any length."
-                )
+            cure = "Give its records as a plain array, or one on each line: those may be of any length"
+            require_small_json(self._path, self._text, MAX_OBJECT_CHARS, cure)
 
     def _objects(self, more: bool) -> Iterator[JsonObject]:
         """Those that are whole. What follows them is kept for the next block."""

@@ -1,58 +1,75 @@
 """Read a table of any format, in our own columns or in a vendor's."""
 
 import logging
-from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from trackalt_analysis.readers import files
+from trackalt_analysis.readers.files import Head
 from trackalt_analysis.readers.logged import LOGGED, Logged
-from trackalt_analysis.readers.source import wrong_kind
-from trackalt_analysis.readers.tables import json_tables, mapping_guess
-from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.source import TITLES, Reader, Source, wrong_kind
+from trackalt_analysis.readers.tables import mapping_guess, opensky
+from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tables.header_words import unit_in
 from trackalt_analysis.readers.tables.spoilt_times import refuse_lost_hours, refuse_spoilt_times
-from trackalt_analysis.readers.tables.text import TextTable, open_text_table
-from trackalt_analysis.readers.tables.workbooks import Workbook
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs import opensky
 from trackalt_analysis.readers.truth_maps import Log, truth_map_for
 from trackalt_analysis.truth import RADAR_SITE
 from trackalt_bridge.columns.column_map import OURS, REQUIRED, ColumnMap, FileKind, units_of
 from trackalt_bridge.columns.mapping import Mapping, Records
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.faults import Faults
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Updates, track_ids
 from trackalt_bridge.truth_points import NoTruth
 
-if TYPE_CHECKING:
-    from trackalt_analysis.readers.tables.parquet import ParquetTable
-
 log = logging.getLogger("trackalt")
 
-AnyTable: TypeAlias = "TextTable | ParquetTable | json_tables.JsonTable | Workbook"
+Opener: TypeAlias = Callable[[Path, Wanted], AbstractContextManager[Table]]
 
 # A guess goes by this many rows of the first block, and a message lists this many columns.
 SAMPLE_ROWS, MOST_TITLES_SHOWN, MOST_TITLES_TRIED = 300, 100, 500
 
-_WHAT = {"tracks": "A track recording", "truth": "A truth log", "radars": "A radar file"}
+
+def table_source(format: str, opener: Opener, head: Head, feed: Feed, wanted: FileKind | None) -> Source:
+    """Its columns say what a table holds."""
+    with _open(opener, head.path, feed, wanted) as table:
+        names, titles = table.names, table.titles
+    fitting = fitting_kinds(names, feed)
+    if wanted not in fitting and (wanted or not fitting) and opensky.columns(names):
+        return Source("opensky", "truth", partial(_opensky_truth, opener), "wgs84", has_pressure=True)
+    if wanted in fitting or (wanted and not {*fitting} - {"radars"} and len(names) > len(OURS["radars"])):
+        kind = wanted
+    else:
+        kind = fitting[0] if fitting else wanted or _nearest_kind(names, titles, feed)
+    return Source(format, kind, table_reader(opener, kind), names=names)
 
 
-def table_format(path: Path) -> str:
-    """`parquet`, `workbook`, `json`, or else `csv`."""
-    if files.is_parquet(path):
-        return "parquet"
-    if files.is_workbook(path):
-        return "workbook"
-    return "json" if path.is_file() and json_tables.is_json(files.head_of(path)[1]) else "csv"
+def table_reader(opener: Opener, kind: FileKind) -> Reader[Any]:
+    def read(path: Path, feed: Feed, tally: Tally) -> Iterator[Any]:
+        with _open(opener, path, feed, kind) as table:
+            mapping = _mapping(table, kind, feed)
+            yield from {"tracks": _updates, "truth": _truth, "radars": _radars}[kind](table, mapping, tally)
+
+    return read
 
 
-def open_table(path: Path, feed: Feed, kind: FileKind | None = None) -> AbstractContextManager[AnyTable]:
+def _nearest_kind(names: list[str], titles: list[str], feed: Feed) -> FileKind:
+    """For a table that nothing fits: the kind whose mapping has most of its columns, or else what its titles say."""
+    sections = [Mapping(kind, each) for kind in OURS for each in (feed.columns.sections(kind) if feed.columns else [])]
+    near = [mapping for mapping in sections if len(mapping.missing(names)) < len(mapping.needed) / 2]
+    if near:
+        return min(near, key=lambda mapping: len(mapping.missing(names))).kind
+    return mapping_guess.likely_kind(titles)
+
+
+def _open(opener: Opener, path: Path, feed: Feed, kind: FileKind | None = None) -> AbstractContextManager[Table]:
     """Where a file has several tables, as a workbook may, those that fit `kind`."""
     columns = feed.columns or ColumnMap()
     mappings = [Mapping(each, mapped) for each in OURS for mapped in ({}, *columns.sections(each))]
@@ -63,16 +80,7 @@ def open_table(path: Path, feed: Feed, kind: FileKind | None = None) -> Abstract
         kinds = fitting_kinds(names, feed) + ["truth"] * bool(opensky.columns(names))
         return kind in kinds if kind else bool({*kinds} - {"radars"})
 
-    match table_format(path):
-        case "parquet":
-            from trackalt_analysis.readers.tables.parquet import open_parquet
-
-            return open_parquet(path)
-        case "workbook":
-            return nullcontext(Workbook(path, numeric, textual, fits))
-        case "json":
-            return json_tables.open_json(path, fits)
-    return open_text_table(path, numeric, textual, columns.layout)
+    return opener(path, Wanted(numeric, textual, fits, columns.layout))
 
 
 def fitting_kinds(names: Collection[str], feed: Feed) -> list[FileKind]:
@@ -99,40 +107,45 @@ def mapping_for(kind: FileKind, names: Collection[str], feed: Feed, name: str = 
     return min(vendors, key=lambda mapping: len(mapping.missing(names)), default=Mapping(kind))
 
 
-def table_updates(path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
-    with open_table(path, feed, "tracks") as table:
-        mapping = _mapping(table, "tracks", feed)
-        tally.layout = table.layout if mapping.mapped else None
-        for rows in _rows(table, mapping, tally):
-            updates = mapping.updates(rows)
-            refuse_spoilt_times(path, updates, track_ids(updates))
-            yield updates
-
-
-def table_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
-    with open_table(path, feed, "truth") as table:
-        yield from logged(table, _mapping(table, "truth", feed), tally)
-
-
-def table_radars(path: Path, feed: Feed, tally: Tally) -> Iterator[tuple[Records, Rows]]:
-    with open_table(path, feed, "radars") as table:
-        mapping = _mapping(table, "radars", feed)
-        yield from ((mapping.filled(RADAR_SITE, rows), rows) for rows in _rows(table, mapping, tally, typed=True))
-
-
-def logged(table: AnyTable, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
+def _updates(table: Table, mapping: Mapping, tally: Tally) -> Iterator[Updates]:
+    tally.layout = table.layout if mapping.mapped else None
     for rows in _rows(table, mapping, tally):
-        points = mapping.filled(LOGGED, rows)
-        ids, points["aircraft"] = mapping.labels("aircraft_id", rows, str)
-        if not (has_fix := mapping.has_fix(rows)).all():
-            tally.skipped[NoTruth.NO_FIX.value] += int(np.count_nonzero(~has_fix))
-            points = points[has_fix]
+        updates = mapping.updates(rows)
+        refuse_spoilt_times(table.path, updates, track_ids(updates))
+        yield updates
+
+
+def _radars(table: Table, mapping: Mapping, tally: Tally) -> Iterator[tuple[Records, Rows]]:
+    return ((mapping.filled(RADAR_SITE, rows), rows) for rows in _rows(table, mapping, tally, typed=True))
+
+
+def _truth(table: Table, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
+    for rows in _rows(table, mapping, tally):
+        points, ids = _logged(mapping, rows, tally, [(NoTruth.NO_FIX, ~mapping.has_fix(rows))])
         refuse_spoilt_times(table.path, points, points["aircraft"])
         if len(points):
             yield Logged(points, ids)
 
 
-def _mapping(table: AnyTable, kind: FileKind, feed: Feed) -> Mapping:
+def _opensky_truth(opener: Opener, path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
+    with _open(opener, path, feed) as table:
+        mapping = Mapping("truth", opensky.columns(table.names))
+        flags = [name for name in opensky.FLAGS if name in table.names]
+        for rows in table.rows(mapping.numeric, [*mapping.textual, *flags], tally):
+            flagged: Faults = []
+            for name in flags:
+                faults, (texts, indices) = opensky.FLAGS[name], rows.labels(name, str.lower)
+                flagged += [(faults[text], indices == at) for at, text in enumerate(texts) if text in faults]
+            yield _logged(mapping, rows, tally, flagged)
+
+
+def _logged(mapping: Mapping, rows: Rows, tally: Tally, faults: Faults) -> Logged:
+    points = mapping.filled(LOGGED, rows)
+    ids, points["aircraft"] = mapping.labels("aircraft_id", rows, str)
+    return Logged(tally.sift(points, faults), ids)
+
+
+def _mapping(table: Table, kind: FileKind, feed: Feed) -> Mapping:
     mapping = mapping_for(kind, table.names, feed, str(table.path))
     unused = kind != "truth" and feed.columns and feed.columns.sections(kind) and not feed.columns.remembered
     if unused and not mapping.mapped:
@@ -140,7 +153,7 @@ def _mapping(table: AnyTable, kind: FileKind, feed: Feed) -> Mapping:
     return mapping
 
 
-def _rows(table: AnyTable, mapping: Mapping, tally: Tally, typed: bool = False) -> Iterator[Rows]:
+def _rows(table: Table, mapping: Mapping, tally: Tally, typed: bool = False) -> Iterator[Rows]:
     if missing := mapping.missing(table.names):
         raise InputError(_missing_message(table, mapping, missing))
     if twice := [name for name in (*mapping.numeric, *mapping.textual) if table.names.count(name) > 1]:
@@ -167,7 +180,7 @@ def refuse_other_units(where: object, titles: list[str], mapping: Mapping) -> No
                 )
 
 
-def _missing_message(table: AnyTable, mapping: Mapping, missing: list[str]) -> str:
+def _missing_message(table: Table, mapping: Mapping, missing: list[str]) -> str:
     kind = mapping.kind
     shown = ", ".join(title[:80] for title in table.titles[:MOST_TITLES_SHOWN] if title)
     more = ", …" * (len(table.titles) > MOST_TITLES_SHOWN)
@@ -178,13 +191,13 @@ def _missing_message(table: AnyTable, mapping: Mapping, missing: list[str]) -> s
     if mapping.mapped and kind == mapping.kind:
         cure = f"Correct [{kind}] in the file that --columns names, or give this table a mapping of its own."
     else:
-        needs = f"{_WHAT[kind]} needs {', '.join(REQUIRED[kind])}."
+        needs = f"A {TITLES[kind]} needs {', '.join(REQUIRED[kind])}."
         cure = f"{needs} To map other names and units, give --columns FILE.toml."
     guess = mapping_guess.guessed_mapping(kind, _sample(table))
     return f"{message} {cure} Start from this guess, and check each line:\n{guess}"
 
 
-def _sample(table: AnyTable) -> dict[str, list[str]]:
+def _sample(table: Table) -> dict[str, list[str]]:
     """Rows from all over the first block, as the cells under each title."""
     titles = dict(zip(table.names[:MOST_TITLES_TRIED], table.titles, strict=False))
     names = [name for name in titles if name and table.names.count(name) == 1]

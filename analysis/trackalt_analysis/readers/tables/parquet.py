@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
@@ -17,8 +18,14 @@ from trackalt_bridge.errors import InputError
 BATCH_ROWS = 1 << 15
 
 
+def is_parquet(head: Head) -> bool:
+    return head.stored.startswith(b"PAR1")
+
+
 @contextmanager
-def open_parquet(path: Path) -> Iterator["ParquetTable"]:
+def open_parquet(path: Path, wanted: Wanted) -> Iterator[Table]:
+    import pyarrow.parquet  # takes time
+
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             yield ParquetTable(path, file)
@@ -27,12 +34,8 @@ def open_parquet(path: Path) -> Iterator["ParquetTable"]:
         raise InputError(f"{path} cannot be read as Parquet ({cause}). Export or copy it again.") from None
 
 
-class ParquetTable:
-    """Offers what `tables.Table` does."""
-
-    layout = None
-
-    def __init__(self, path: Path, file: pyarrow.parquet.ParquetFile) -> None:
+class ParquetTable(Table):
+    def __init__(self, path: Path, file: Any) -> None:
         self.path, self._file = path, file
         self.titles: list[str] = file.schema_arrow.names
         self.names = [plain_name(title) for title in self.titles]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trackalt_analysis.readers.files import open_bytes
-from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.column_map import LineLayout
 from trackalt_bridge.columns.spellings import DECIMAL_COMMA, DELIMITERS, split_cells, split_names
@@ -33,26 +33,15 @@ CUT_SHORT = "last row may be cut short (end it with a line break if it is whole)
 
 
 @contextmanager
-def open_text_table(
-    path: Path, numeric: Collection[str], textual: Collection[str], layout: LineLayout | None = None
-) -> Iterator["TextTable"]:
-    """The table whose header is the first line with the most of these names. With none, `layout` stands in."""
+def open_text_table(path: Path, wanted: Wanted) -> Iterator[Table]:
+    """The table whose header is the first line with the most of the wanted names."""
     with open_bytes(path) as content, io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace") as text:
-        yield TextTable(path, text, numeric, textual, layout)
+        yield TextTable(path, text, wanted)
 
 
-class TextTable:
-    """A table that can be read once. `titles` are its columns as written, and `names` their plain names."""
-
-    def __init__(
-        self,
-        path: Path,
-        text: TextIO,
-        numeric: Collection[str],
-        textual: Collection[str],
-        layout: LineLayout | None,
-        place: str = "line",
-    ) -> None:
+class TextTable(Table):
+    def __init__(self, path: Path, text: TextIO, wanted: Wanted, place: str = "line") -> None:
+        numeric, textual, _, layout = wanted
         self.path, self._place = path, place
         self._text = text
         head, known = self._read_head(), {*numeric, *textual}

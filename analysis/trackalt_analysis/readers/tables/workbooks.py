@@ -10,12 +10,14 @@ import signal
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
+from trackalt_analysis.readers.files import Head
 from trackalt_analysis.readers.tables import sheet_export
-from trackalt_analysis.readers.tables.cells import Rows
+from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tables.text import TextTable
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.errors import InputError
@@ -24,39 +26,47 @@ log = logging.getLogger("trackalt")
 
 # About half a million rows of a dozen columns.
 MAX_UNPACKED_BYTES = 1 << 28
+# Microsoft's compound file: an xls, or any workbook with a password.
+_COMPOUND_MAGIC = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_OPEN_SPREADSHEET = b"application/vnd.oasis.opendocument.spreadsheet"
 
 
-class Workbook:
-    """Offers what `tables.Table` does, for every sheet whose columns `fit`, in their order.
+def is_workbook(head: Head) -> bool:
+    if "mimetype" not in head.members:
+        return head.stored.startswith(_COMPOUND_MAGIC) or any(name.startswith("xl/workbook.") for name in head.members)
+    with suppress(zipfile.BadZipFile, zlib.error, RuntimeError, EOFError), zipfile.ZipFile(head.path) as archive:
+        return archive.open("mimetype").read(len(_OPEN_SPREADSHEET)) == _OPEN_SPREADSHEET
+    return False
+
+
+def open_workbook(path: Path, wanted: Wanted) -> AbstractContextManager[Table]:
+    return nullcontext(Workbook(path, wanted._replace(layout=None)))
+
+
+class Workbook(Table):
+    """Every sheet whose columns fit, in their order.
 
     With no such sheet, it is the one that looks most like a table, so that a message can say what it lacks.
     """
 
-    layout = None
-
-    def __init__(
-        self, path: Path, numeric: Collection[str], textual: Collection[str], fits: Callable[[list[str]], bool]
-    ) -> None:
+    def __init__(self, path: Path, wanted: Wanted) -> None:
         self.path, status = path, path.stat()
         texts = {name: text for name, text in _sheets(path, status.st_mtime_ns, status.st_size).items() if text.strip()}
         if not texts:
             raise InputError(f"{path} is a workbook whose visible sheets are empty. Export it again.")
         self._all = {
-            name: TextTable(path, io.StringIO(text, None), numeric, textual, None, f'sheet "{name}", row')
+            name: TextTable(path, io.StringIO(text, None), wanted, f'sheet "{name}", row')
             for name, text in texts.items()
         }
-        fitting = [name for name, table in self._all.items() if fits(table.names)]
+        fitting = [name for name, table in self._all.items() if wanted.fits(table.names)]
         self._fits = bool(fitting)
         self._chosen = fitting or [max(texts, key=lambda name: len(texts[name]))]
         first = self._all[self._chosen[0]]
         self.titles, self.names = first.titles, first.names
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
-        used = {*numbers, *texts}
         for name in self._chosen:
-            if sorted(filter(used.__contains__, self._all[name].names)) != sorted(
-                filter(used.__contains__, self.names)
-            ):
+            if any(self._all[name].names.count(used) != self.names.count(used) for used in (*numbers, *texts)):
                 raise InputError(
                     f'{self.path}: the sheets "{self._chosen[0]}" and "{name}" have different columns. '
                     "Hide one of them, or save each as a file of its own."

@@ -13,9 +13,10 @@ from pathlib import Path
 
 import msgspec
 
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import CHUNK_BYTES, open_text_log, require_small_json
+from trackalt_analysis.readers.tables import opensky
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs import opensky
-from trackalt_analysis.readers.truth_logs.log_streams import CHUNK_BYTES, open_text_log
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.truth_points import NoTruth, Point, nan_if_absent
@@ -25,8 +26,6 @@ from trackalt_bridge.wire.truth import readsb
 
 # A day's trace of one aircraft takes a few megabytes, and a snapshot of the whole world about ten.
 MAX_DOCUMENT_CHARS = 1 << 25
-# Each value may become an object of 60 bytes, however short its text.
-MAX_DOCUMENT_VALUES = 1 << 22
 # A log that has had nothing but damage for this long is not going to recover.
 MAX_DAMAGED_IN_A_ROW = 100_000
 # The flag that readsb calls "stale" marks the first position after a gap, which is itself fresh.
@@ -57,6 +56,26 @@ class _Entry(msgspec.Struct, array_like=True):
     geometric_ft: float | None = None
 
 
+class _State(msgspec.Struct, array_like=True):
+    icao24: str
+    callsign: str | None
+    country: str | None
+    time_position: float | None
+    last_contact: float | None
+    lon_deg: float | None
+    lat_deg: float | None
+    baro_alt_m: float | None
+    on_ground: bool | None
+    speed_mps: float | None
+    track_deg: float | None
+    climb_mps: float | None
+    sensors: list[int] | None
+    geo_alt_m: float | None = None
+    squawk: str | int | None = None
+    ident: bool | None = None
+    position_source: int | None = None
+
+
 class _Document(msgspec.Struct):
     icao: str = ""
     timestamp: float = math.nan
@@ -69,12 +88,12 @@ class _Document(msgspec.Struct):
     hex: str = ""
 
 
-_DOCUMENTS, _ENTRIES = msgspec.json.Decoder(_Document), msgspec.json.Decoder(_Entry)
+_DOCUMENTS, _ENTRIES, _STATES = map(msgspec.json.Decoder, (_Document, _Entry, _State))
 
 
-def is_readsb(head: str) -> bool:
+def is_readsb(head: Head) -> bool:
     def has(*patterns: str) -> bool:
-        return all(re.search(pattern, head) for pattern in patterns)
+        return all(re.search(pattern, head.text) for pattern in patterns)
 
     address = r'"hex"\s*:\s*"~?[0-9a-fA-F]{6}"'
     return (
@@ -84,10 +103,10 @@ def is_readsb(head: str) -> bool:
     )
 
 
-def is_states(head: str) -> bool:
-    listed = re.search(r'"states"\s*:\s*\[\s*\[\s*"', head)
-    empty = re.search(r'\{\s*"time"\s*:\s*\d+\s*,\s*"states"\s*:\s*(null|\[\s*\])\s*\}', head)
-    return bool(re.search(r"(?m)^[\s\[]{0,80}\{", head) and (listed or empty))
+def is_states(head: Head) -> bool:
+    listed = re.search(r'"states"\s*:\s*\[\s*\[\s*"', head.text)
+    empty = re.search(r'\{\s*"time"\s*:\s*\d+\s*,\s*"states"\s*:\s*(null|\[\s*\])\s*\}', head.text)
+    return bool(re.search(r"(?m)^[\s\[]{0,80}\{", head.text) and (listed or empty))
 
 
 def json_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:
@@ -115,11 +134,9 @@ def _documents(path: Path) -> Iterator[str]:
                 yield pending[start : match.end() - 1]
                 start = match.end() - 1
             pending = pending[start:]
-            if len(pending) > MAX_DOCUMENT_CHARS or pending.count(",") > MAX_DOCUMENT_VALUES:
-                raise InputError(
-                    f"{path} has a JSON document of more than {MAX_DOCUMENT_CHARS >> 20} MB or "
-                    f"{MAX_DOCUMENT_VALUES:,} values. Give each trace or snapshot as a document of its own."
-                )
+            require_small_json(
+                path, pending, MAX_DOCUMENT_CHARS, "Give each trace or snapshot as a document of its own"
+            )
     yield pending
 
 
@@ -137,7 +154,7 @@ def _points(text: str) -> Iterator[Point | NoTruth]:
     elif document.hex:
         yield readsb.decode_aircraft(whole)
     elif document.states is not None or document.time is not None:
-        yield from map(opensky.decode_state, document.states or ())
+        yield from map(_stated, document.states or ())
     elif document.aircraft is not None or document.ac is not None:
         now = document.now / 1000 if document.now > MAX_TIME_S else document.now  # those services count milliseconds
         yield from (readsb.decode_aircraft(raw, now) for raw in document.aircraft or document.ac or ())
@@ -169,3 +186,15 @@ def _traced(document: _Document) -> Iterator[Point | NoTruth]:
             FOOT_M * nan_if_absent(pressure_ft),
             KNOT_MPS * nan_if_absent(entry.speed_kt),
         )
+
+
+def _stated(text: msgspec.Raw) -> Point | NoTruth:
+    """One entry of OpenSky's list `states`."""
+    try:
+        state = _STATES.decode(text)
+    except (ValueError, RecursionError):
+        return NoTruth.DAMAGED
+    if fault := NoTruth.GROUND if state.on_ground else opensky.SOURCES.get(str(state.position_source)):
+        return fault
+    numbers = (state.time_position, state.lat_deg, state.lon_deg, state.geo_alt_m, state.baro_alt_m, state.speed_mps)
+    return Point(state.icao24.lower(), *map(nan_if_absent, (*numbers, None, state.last_contact)))

@@ -15,25 +15,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pymavlink.DFReader import FORMAT_TO_STRUCT, DFFormat, DFMessage
-
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import found_in
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.log_streams import found_in
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.truth_points import NoTruth, Point
 from trackalt_bridge.units import DAY_S
 
 _HEADER = b"\xa3\x95"
+# A DataFlash log describes its messages first, in messages of 89 bytes.
+_DATAFLASH = re.compile(rb"\xa3\x95\x80.{86}\xa3\x95", re.DOTALL)
 _HEADER_BYTES, _MAX_MESSAGE_BYTES = 3, 255
 _FMT = struct.Struct("<3xBB4s16s64s")
 # Before version 4.1, the second receiver and the blend of both had types of their own.
 _RECEIVERS = ("GPS", "GPS2", "GPSB")
-_FIX_2D = 2
+FIX_2D = 2
 _GPS_EPOCH_S = 315_964_800
 # From which Unix time GPS time has been how many seconds ahead of UTC: 2017, July 2015, July 2012, and before.
 _LEAP_SECONDS = ((1_483_228_800, 18), (1_435_708_800, 17), (1_341_100_800, 16), (-math.inf, 15))
 # With this bit of this parameter, the receiver's height is over the ellipsoid, if its driver knows how.
 HEIGHT_PARAMETER, _ELLIPSOID_BIT = "GPS_DRV_OPTIONS", 16
+
+
+def is_dataflash(head: Head) -> bool:
+    return bool(_DATAFLASH.search(head.start))
 
 
 def asks_for_ellipsoid(parameter_value: float) -> bool:
@@ -42,7 +47,7 @@ def asks_for_ellipsoid(parameter_value: float) -> bool:
 
 def fault_of(fix_type: int) -> NoTruth | None:
     """ArduPilot and MAVLink number their fixes alike."""
-    return None if fix_type > _FIX_2D else NoTruth.FIX_2D if fix_type == _FIX_2D else NoTruth.NO_FIX
+    return None if fix_type > FIX_2D else NoTruth.FIX_2D if fix_type == FIX_2D else NoTruth.NO_FIX
 
 
 def dataflash_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:
@@ -73,6 +78,8 @@ def _point(aircraft_id: str, name: str, gps: dict[str, Any], ellipsoid: bool) ->
 
 def _messages(path: Path, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
     """The fields of each message of these names. There is no checksum, so one that no other follows has none."""
+    from pymavlink.DFReader import DFMessage
+
     if not (formats := _formats(path, names)):
         return
     for data in found_in(path, _HEADER + b"[%s]" % re.escape(bytes(formats)), _MAX_MESSAGE_BYTES + len(_HEADER)):
@@ -84,7 +91,9 @@ def _messages(path: Path, names: tuple[str, ...]) -> Iterator[tuple[str, dict[st
             yield format.name, {}
 
 
-def _formats(path: Path, names: tuple[str, ...]) -> dict[int, DFFormat]:
+def _formats(path: Path, names: tuple[str, ...]) -> dict[int, Any]:
+    from pymavlink.DFReader import FORMAT_TO_STRUCT, DFFormat
+
     formats = {}
     for data in found_in(path, _HEADER + b"\x80", _FMT.size):
         number, length, *texts = _FMT.unpack(data.ljust(_FMT.size, b"\0"))

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import CHUNK_BYTES, open_log
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.log_streams import CHUNK_BYTES, open_log
 from trackalt_bridge.columns.spellings import Clock, number_of
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
@@ -24,8 +25,8 @@ MAX_DEPTH = 64
 _FIX_FAULTS = {"none": NoTruth.NO_FIX, "2d": NoTruth.FIX_2D}
 
 
-def is_gpx(head: str) -> bool:
-    return head.lstrip().startswith("<") and ("<gpx" in head or ":gpx" in head)
+def is_gpx(head: Head) -> bool:
+    return head.text.lstrip().startswith("<") and ("<gpx" in head.text or ":gpx" in head.text)
 
 
 def gpx_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:

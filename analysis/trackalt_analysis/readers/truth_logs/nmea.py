@@ -10,13 +10,14 @@ import re
 from array import array
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pynmea2
 
+from trackalt_analysis.readers.files import Head
 from trackalt_analysis.readers.logged import Logged, logged_columns
+from trackalt_analysis.readers.streams import lines_of
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.log_streams import lines_of
 from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.columns.spellings import Clock
 from trackalt_bridge.days import Calendar
@@ -24,6 +25,7 @@ from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Floats
 from trackalt_bridge.truth_points import NoTruth
 
+_NMEA = re.compile(r"\$[A-OQ-Z][A-Z](GGA|GNS|RMC|GSA|GSV),[\w.]*,")
 _SENTENCE = re.compile(r"\$[A-OQ-Z][A-Z](GGA|GNS|RMC|ZDA|GSA),[-\w.,+ ]*(\*[0-9A-Fa-f]{0,2})?", re.ASCII)
 # How many fields a whole sentence has. That is all the check there is for one with no checksum.
 _FIELDS = {"GGA": (14,), "GNS": (12, 13), "RMC": (11, 12, 13), "ZDA": (6,), "GSA": (17, 18)}
@@ -39,32 +41,33 @@ _ROW = np.dtype(
 _ANY_DATE = datetime.date(2000, 1, 1)
 
 
+def is_nmea(head: Head) -> bool:
+    return bool(_NMEA.search(head.text))
+
+
 def nmea_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
+    import pynmea2
+
     log = _Log(tally)
     for line in lines_of(path):
         for match in _SENTENCE.finditer(line):
             try:
-                log.add(match[1], _parsed(match))
+                sentence = pynmea2.parse(match[0])
+                if not match[2] and len(sentence.data) not in _FIELDS[match[1]]:
+                    raise ValueError("cut short")
+                log.add(match[1], sentence)
             except (ValueError, TypeError):
-                tally.skipped[NoTruth.DAMAGED.value] += 1
+                tally.skip(NoTruth.DAMAGED)
     if not log.fixes:
         tally.refusal = "it has no whole GGA or GNS sentence, and only those have an altitude. Log again with GGA on"
     rows = np.frombuffer(log.rows, _ROW)
     time, fix = _dated(rows), rows["kind"] == _FIX
-    if flat := int(np.count_nonzero(fix & (rows["mode"] < _MODE_3D))):
-        tally.skipped[NoTruth.FIX_2D.value] += flat
+    tally.skip(NoTruth.FIX_2D, np.count_nonzero(fix & (rows["mode"] < _MODE_3D)))
     fix &= ~(rows["mode"] < _MODE_3D)
     lat_deg, lon_deg, msl_m, geoid_m = (rows[name][fix] for name in ("lat_deg", "lon_deg", "msl_m", "geoid_m"))
     yield logged_columns(
-        str(path), time=time[fix], lat_deg=lat_deg, lon_deg=lon_deg, alt_m=msl_m + geoid_m, msl_alt_m=msl_m
+        [str(path)], time=time[fix], lat_deg=lat_deg, lon_deg=lon_deg, alt_m=msl_m + geoid_m, msl_alt_m=msl_m
     )
-
-
-def _parsed(match: re.Match[str]) -> pynmea2.TalkerSentence:
-    sentence = pynmea2.parse(match[0])
-    if not match[2] and len(sentence.data) not in _FIELDS[match[1]]:
-        raise ValueError("cut short")
-    return sentence
 
 
 class _Log:
@@ -77,7 +80,7 @@ class _Log:
         self._last_fix: tuple[object, str] = (None, "")
         self._fault: NoTruth | None = None
 
-    def add(self, kind: str, sentence: pynmea2.TalkerSentence) -> None:
+    def add(self, kind: str, sentence: Any) -> None:
         if kind == "GSA":
             # There is one for each constellation, and one that is not in use may report no fix.
             mode = float(sentence.mode_fix_type or math.nan)
@@ -91,7 +94,7 @@ class _Log:
             midnight = Clock().time_s(f"{sentence.datestamp}T00:00:00Z")
             self.rows.extend((_RMC if kind == "RMC" else _ZDA, _time_of_day_s(sentence), midnight, *[math.nan] * 5))
 
-    def _add_fix(self, kind: str, sentence: pynmea2.TalkerSentence) -> None:
+    def _add_fix(self, kind: str, sentence: Any) -> None:
         last_time, last_name = self._last_fix
         if sentence.timestamp == last_time and sentence.identifier() != last_name and not self._fault:
             return  # the same fix, in another sentence
@@ -99,7 +102,7 @@ class _Log:
         self.fixes += 1
         self._fault = _fault_of(kind, sentence)
         if self._fault:
-            self._tally.skipped[self._fault.value] += 1
+            self._tally.skip(self._fault)
             return
         units = {sentence.altitude_units, sentence.geo_sep_units} if kind == "GGA" else set()
         if sentence.lat_dir not in ("N", "S") or sentence.lon_dir not in ("E", "W") or units - {"M", "m", ""}:
@@ -110,7 +113,7 @@ class _Log:
         self._mode_at = len(self.rows) - 1
 
 
-def _fault_of(kind: str, sentence: pynmea2.TalkerSentence) -> NoTruth | None:
+def _fault_of(kind: str, sentence: Any) -> NoTruth | None:
     if not sentence.lat or (kind == "GNS" and _GNS_FIXES.isdisjoint(sentence.mode_indicator)):
         return NoTruth.NO_FIX
     if kind == "GGA" and sentence.gps_qual in _GGA_FAULTS:
@@ -118,7 +121,7 @@ def _fault_of(kind: str, sentence: pynmea2.TalkerSentence) -> NoTruth | None:
     return NoTruth.FIX_2D if 0 < int(sentence.num_sats or 0) < _SATELLITES_FOR_3D else None
 
 
-def _time_of_day_s(sentence: pynmea2.TalkerSentence) -> float:
+def _time_of_day_s(sentence: Any) -> float:
     if not isinstance(time := sentence.timestamp, datetime.time):
         raise ValueError("no time")
     return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
@@ -129,7 +132,7 @@ def _dated(rows: Records) -> Floats:
     dates = np.flatnonzero(rows["kind"] == (_RMC if _RMC in rows["kind"] else _ZDA))
     if not len(dates):
         return rows["time"]
-    running = Calendar(_ANY_DATE).date(logged_columns("", time=rows["time"]).points)["time"]
+    running = Calendar(_ANY_DATE).date(logged_columns([], time=rows["time"]).points)["time"]
     following = np.searchsorted(dates, np.arange(len(rows)))
     before, after = dates[np.maximum(following - 1, 0)], dates[np.minimum(following, len(dates) - 1)]
     nearer = np.where(np.abs(running - running[before]) <= np.abs(running - running[after]), before, after)

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from trackalt_analysis.by_track import run_bounds
 from trackalt_analysis.readers.tally import Tally
-from trackalt_bridge.columns.mapping import UNDATED_BELOW_S, Records
+from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.truth_points import NoTruth
 from trackalt_bridge.units import DAY_S
+from trackalt_bridge.values import UNDATED_BELOW_S
 
 UNSTATED = "unstated"
 PRESSURE_ONLY = "pressure altitude only"

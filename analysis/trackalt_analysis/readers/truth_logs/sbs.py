@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import lines_of
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.log_streams import lines_of
 from trackalt_bridge.columns.column_map import utc_offset_s
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
@@ -13,8 +14,8 @@ from trackalt_bridge.truth_points import NoTruth, Point
 from trackalt_bridge.wire.truth.sbs import MESSAGE, SbsDecoder
 
 
-def is_sbs(head: str) -> bool:
-    return bool(MESSAGE.search(head))
+def is_sbs(head: Head) -> bool:
+    return bool(MESSAGE.search(head.text))
 
 
 def sbs_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:

@@ -7,15 +7,15 @@ SYSTEM_TIME ties to UTC.
 
 import logging
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pymavlink.dialects.v20 import common as mavlink
-
+from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.streams import found_in
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.ardupilot import HEIGHT_PARAMETER, asks_for_ellipsoid, fault_of
-from trackalt_analysis.readers.truth_logs.log_streams import found_in
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.truth_points import NoTruth, Point
 from trackalt_bridge.values import UNDATED_BELOW_S
@@ -30,8 +30,14 @@ _POSITION = _STAMP + rb"(?:\xfe\x1e...\x18|\xfd.[\x00\x01]....\x18\x00\x00)"
 _CLOCK = _STAMP + rb"(?:\xfe\x0c...\x02|\xfd.[\x00\x01]....\x02\x00\x00)"
 _PARAMETER = _STAMP + rb"(?:\xfe\x19...\x16|\xfd.[\x00\x01]....\x16\x00\x00)"
 _UNKNOWN_SPEED = 0xFFFF
+# A ground station's time and the start of a MAVLink packet; and, a packet later, nearly that time and another start.
+_TLOG = re.compile(rb"(\x00[\x04-\x0f]..)....[\xfd\xfe].{7,279}?\1....[\xfd\xfe]", re.DOTALL)
 
 Sender = tuple[int, int]  # system and component
+
+
+def is_tlog(head: Head) -> bool:
+    return bool((packets := _TLOG.search(head.start)) and head.start.startswith(packets[1][:2]))
 
 
 def tlog_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth]:
@@ -86,6 +92,8 @@ def _point(aircraft_id: str, time: float, gps: Any, ellipsoid: bool) -> Point:
 
 def _messages(path: Path, start: bytes) -> Iterator[tuple[float, Sender, Any]]:
     """The ground station's time, the sender, and the message, which is None if it fails its checksum."""
+    from pymavlink.dialects.v20 import common as mavlink
+
     decoder = mavlink.MAVLink(None)
     for data in found_in(path, start, _STAMP_BYTES + _MAX_PACKET_BYTES):
         station_time, packet = int.from_bytes(data[:_STAMP_BYTES]) / 1e6, bytearray(data[_STAMP_BYTES:])

@@ -11,14 +11,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pyulog import ULog
 
-from trackalt_analysis.readers.files import open_bytes
+from trackalt_analysis.readers.files import Head, open_bytes
 from trackalt_analysis.readers.logged import Logged, logged_columns
+from trackalt_analysis.readers.streams import require_plausible_packing
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.log_streams import require_plausible_packing
+from trackalt_analysis.readers.truth_logs.ardupilot import FIX_2D
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Floats
@@ -38,11 +39,15 @@ _FIELDS: dict[str, dict[str, float]] = {
     "speed_mps": {"vel_m_s": 1, "ground_speed": 1},
     "fix": {"fix_type": 1},
 }
-_FIX_2D, _FIXES_3D = 2, (3, 4, 5, 6)  # 8 is extrapolated
+_FIXES_3D = (3, 4, 5, 6)  # unlike in MAVLink, 8 is extrapolated
 _MESSAGE_HEADER_BYTES = 3
 # pyulog steps back and forth through damage byte by byte, and can go round in a circle. In a gzipped file, each step
 # back unpacks it again from the start.
 _MAX_STEPS, _MAX_GZIP_STEPS, _MAX_VISITS = 200_000, 20, 20
+
+
+def is_ulog(head: Head) -> bool:
+    return head.start.startswith(b"ULog\x01\x12\x35")
 
 
 def ulog_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
@@ -55,8 +60,7 @@ def ulog_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
     columns = max((_columns(topic.data) for topic in topics), key=lambda each: np.isin(each["fix"], _FIXES_3D).sum())
     fix = columns.pop("fix")
     solid = np.isin(fix, _FIXES_3D)
-    flat, unfixed = int(np.sum(fix == _FIX_2D)), int(np.sum(~solid & (fix != _FIX_2D)))
-    tally.skipped += Counter({NoTruth.FIX_2D.value: flat, NoTruth.NO_FIX.value: unfixed})
+    tally.sift(fix, [(NoTruth.FIX_2D, fix == FIX_2D), (NoTruth.NO_FIX, ~solid)])
     # Zero is what a driver leaves in a field that it does not know.
     for name in ("time", "alt_m"):
         columns[name][columns[name] == 0] = np.nan
@@ -64,7 +68,7 @@ def ulog_truth(path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
         tally.refusal = "its GNSS receiver gave no UTC time, so it cannot be matched to tracks. Give another flight"
     if ulog.msg_info_dict.get("ver_hw") == "PX4_SITL":
         log.warning("%s is the log of a simulated flight.", path)
-    yield logged_columns(str(path), **{name: values[solid] for name, values in columns.items()})
+    yield logged_columns([str(path)], **{name: values[solid] for name, values in columns.items()})
 
 
 def _columns(data: dict[str, np.ndarray]) -> dict[str, Floats]:
@@ -77,14 +81,17 @@ def _columns(data: dict[str, np.ndarray]) -> dict[str, Floats]:
         }
 
 
-def _load(path: Path, tally: Tally) -> ULog:
+def _load(path: Path, tally: Tally) -> Any:
+    from pyulog import ULog
+
     with open_bytes(path) as content, redirect_stdout(io.StringIO()):
         file = _WatchedFile(path, content)
         try:
             ulog = ULog(file, _TOPICS)
         except Exception as error:  # damage makes pyulog raise all kinds
             raise InputError(f"{path} is a ULog that is too damaged to read ({error}). Copy it again.") from None
-    tally.skipped += Counter({NoTruth.DAMAGED.value: int(ulog.file_corruption), NoTruth.CUT_FILE.value: int(file.cut)})
+    tally.skip(NoTruth.DAMAGED, ulog.file_corruption)
+    tally.skip(NoTruth.CUT_FILE, file.cut)
     return ulog
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.columns.column_map import LineLayout
-from trackalt_bridge.columns.mapping import Mapping, update_faults
+from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.columns.spellings import DECIMAL_COMMA, Clock, number_of, split_cells
+from trackalt_bridge.faults import update_faults
 from trackalt_bridge.records import Floats, Updates
 
 Value = TypeVar("Value")

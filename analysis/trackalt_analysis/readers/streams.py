@@ -1,4 +1,4 @@
-"""Read a truth log piece by piece, so that its size does not matter."""
+"""Read a log or a JSON file piece by piece, and refuse one that would take too much time or memory."""
 
 import gzip
 import io
@@ -16,6 +16,8 @@ CHUNK_BYTES = 1 << 16
 MAX_PACKING = 150
 ALWAYS_UNPACKED_BYTES = 1 << 21
 MAX_LINE_CHARS = 4096
+# In parsed JSON a value may take 60 bytes, and a list or an object 200, however short its text.
+MAX_JSON_VALUES, MAX_JSON_CONTAINERS = 1 << 22, 1 << 20
 
 
 class _Unpacked(io.RawIOBase):
@@ -55,6 +57,15 @@ def require_plausible_packing(path: Path) -> None:
 def open_text_log(path: Path) -> Iterator[io.TextIOWrapper]:
     with open_log(path) as content:
         yield io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+
+
+def require_small_json(path: Path, text: str, max_chars: int, cure: str) -> None:
+    """Given the start of a JSON value that will have to be parsed whole."""
+    if len(text) > max_chars or text.count(",") > MAX_JSON_VALUES or sum(map(text.count, "[{")) > MAX_JSON_CONTAINERS:
+        raise InputError(
+            f"{path} has a JSON document of over {max_chars >> 20} MB, {MAX_JSON_VALUES:,} values or "
+            f"{MAX_JSON_CONTAINERS:,} lists and objects. {cure}."
+        )
 
 
 def lines_of(path: Path) -> Iterator[str]:

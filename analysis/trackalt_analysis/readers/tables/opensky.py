@@ -1,11 +1,9 @@
-"""OpenSky state vectors, as its database and its API write them. All values are in SI units."""
+"""The columns of a table of OpenSky's state vectors. All values are in SI units."""
 
 from collections.abc import Collection
 
-import msgspec
-
 from trackalt_bridge.columns.column_map import Column
-from trackalt_bridge.truth_points import NoTruth, Point, nan_if_absent
+from trackalt_bridge.truth_points import NoTruth
 
 ADDRESS = "icao24"
 # A state vector repeats the last position until there is a new one, so the position's own time comes first.
@@ -24,35 +22,12 @@ NUMERIC = frozenset(name for names in _NAMES.values() for name in names) - {ADDR
 _RENAMED_IN_FEET = ("altitude", "groundspeed")
 _ON_GROUND = dict.fromkeys(("true", "t", "1", "1.0", "yes"), NoTruth.GROUND)
 # The other sources, 0 for ADS-B and 3 for FLARM, are the aircraft's own GNSS.
-_SOURCES = {
+SOURCES = {
     **dict.fromkeys(("1", "1.0", "asterix"), NoTruth.RADAR),
     **dict.fromkeys(("2", "2.0", "mlat"), NoTruth.MLAT),
 }
 # The columns that can mark a row as no truth, with the texts that do so, in lower case.
-FLAGS = {"onground": _ON_GROUND, "on_ground": _ON_GROUND, "position_source": _SOURCES}
-
-
-class _State(msgspec.Struct, array_like=True):
-    icao24: str
-    callsign: str | None
-    country: str | None
-    time_position: float | None
-    last_contact: float | None
-    lon_deg: float | None
-    lat_deg: float | None
-    baro_alt_m: float | None
-    on_ground: bool | None
-    speed_mps: float | None
-    track_deg: float | None
-    climb_mps: float | None
-    sensors: list[int] | None
-    geo_alt_m: float | None = None
-    squawk: str | int | None = None
-    ident: bool | None = None
-    position_source: int | None = None
-
-
-_STATES = msgspec.json.Decoder(_State)
+FLAGS = {"onground": _ON_GROUND, "on_ground": _ON_GROUND, "position_source": SOURCES}
 
 
 def columns(names: Collection[str]) -> dict[str, Column]:
@@ -62,15 +37,3 @@ def columns(names: Collection[str]) -> dict[str, Column]:
     if not placed or not found.keys() & {"alt_m", "pressure_alt_m"} or any(name in names for name in _RENAMED_IN_FEET):
         return {}
     return {"alt_m": Column(value=float("nan"))} | found
-
-
-def decode_state(text: msgspec.Raw) -> Point | NoTruth:
-    """One entry of the API's list `states`."""
-    try:
-        state = _STATES.decode(text)
-    except (ValueError, RecursionError):
-        return NoTruth.DAMAGED
-    if fault := NoTruth.GROUND if state.on_ground else _SOURCES.get(str(state.position_source)):
-        return fault
-    numbers = (state.time_position, state.lat_deg, state.lon_deg, state.geo_alt_m, state.baro_alt_m, state.speed_mps)
-    return Point(state.icao24.lower(), *map(nan_if_absent, (*numbers, None, state.last_contact)))
