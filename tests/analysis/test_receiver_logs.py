@@ -161,7 +161,7 @@ def test_a_damaged_log_is_read_or_refused_in_silence(read_log, capfd, name):
         try:
             assert np.isfinite(values(read_log(bytes(content))[0])).all()
         except InputError as error:
-            assert "log" in str(error)
+            assert "night1.csv" in str(error)
     assert capfd.readouterr().out == ""
 
 

@@ -106,7 +106,7 @@ def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():
 @pytest.mark.parametrize("wire", FORMATS.values(), ids=FORMATS)
 def test_plain_files_are_recognised_even_from_mid_record(wire):
     data = wire.encode(updates_at(range(1000, 1010)))[5:]
-    assert evident_format(data) == (wire.name if wire.name in ("jsonl", "frames") else None)
+    assert evident_format(data) == (None if wire is CSV else wire.name)
     if evident_format(data):
         assert len(replayed(data, PLAIN_FEED, wire.name)) == 9
 
