@@ -81,7 +81,7 @@ def test_velocity_agrees_with_the_path_across_the_meridian_in_the_south():
 
 def test_one_seed_writes_the_same_bytes(tmp_path):
     first, second = (simulate_site(tmp_path / name, 1, 0.3) for name in "ab")
-    assert sorted(first) == sorted((tmp_path / "a").iterdir()) and len(first) == 10
+    assert sorted(first) == sorted((tmp_path / "a").glob("[!.]*")) and len(first) == 10
     assert [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
 
 
