@@ -62,7 +62,7 @@ def test_product_takes_a_third_off_the_error_of_boosted_trees_that_do_learn(prod
 def test_bounds_hold_about_95_errors_in_100_without_being_wide(product, part):
     scores = product[part].scores
     assert 0.91 < scores.coverage95 < 0.985
-    assert scores.mean_bound95_m < 2.2 * scores.corrected_rmse_m
+    assert scores.mean_bound95_m < 2.5 * scores.corrected_rmse_m  # what a normal error needs for 98.5%
 
 
 @on_both_parts

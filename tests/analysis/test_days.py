@@ -52,7 +52,7 @@ def test_each_night_follows_the_last_in_a_file_and_in_a_folder(tmp_path, form, h
     assert seconds_in(save(tmp_path / "all", undated(together), form)) == together
     (folder := tmp_path / "nights").mkdir()
     for number, night in enumerate(each):
-        save(folder / str(number), undated(night), form)
+        save(folder / f"night{8 + number}", undated(night), form)
     assert seconds_in(folder) == together
 
 

@@ -1,5 +1,6 @@
 """Tell what a file holds and how to read it. A new format is one module, and one row in `FORMATS`."""
 
+import re
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -89,15 +90,19 @@ def require_mappings_used(truth_paths: Iterable[Path], feed: Feed) -> None:
 
 
 def files_of(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it was found in a folder. A folder's are in the order of their names."""
+    """Each file, and whether it was found in a folder. A folder's are in the order of their names, with 9 before 10."""
     for path in map(Path, paths):
         if not path.is_dir():
             yield path, False
             continue
-        found = [each for each in sorted(path.rglob("*")) if each.is_file()]
+        found = [each for each in sorted(path.rglob("*"), key=_natural) if each.is_file()]
         if not (shown := [each for each in found if not any(p.startswith(".") for p in each.relative_to(path).parts)]):
             raise InputError(f"{path} is a folder with no files. Give a recording, or a folder of them.")
         yield from ((each, True) for each in shown)
+
+
+def _natural(path: Path) -> list[list[str]]:
+    return [[run.zfill(20) if run.isdigit() else run for run in re.split(r"(\d+)", part)] for part in path.parts]
 
 
 def _recognised(path: Path, feed: Feed, wanted: FileKind | None) -> Source:
