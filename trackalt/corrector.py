@@ -31,7 +31,7 @@ from trackalt_bridge.records import (
 from trackalt_bridge.validity import keep_readable
 from trackalt_bridge.values import encoded_track_id, radar_id
 from trackalt_edge.engine import Engine
-from trackalt_edge.health import Health
+from trackalt_edge.health import Health, WarningLog
 from trackalt_edge.model.file import Model
 from trackalt_edge.model.manifest import Manifest
 
@@ -95,7 +95,7 @@ class Corrector:
         columns = model.manifest.training.feed(feed).columns
         self._vendors = mapping.Mapping("tracks", columns.tracks if columns else {})
         self._blank = blank_updates(1).tobytes()  # bytes copy several times quicker than a structured array
-        self._warned: set[str] = set()
+        self._warned = WarningLog()
         self._unwatched = 0
         keep_readable(blank_updates(1))  # loads it, so that the first update is as quick as any
 
@@ -109,7 +109,7 @@ class Corrector:
         numbers: list[Any]
         if not keep_readable(updates):
             reason = next(reason for reason, faulty in update_faults(updates) if faulty[0])
-            self._warn_once(f"Updates are being skipped: {reason}.")
+            self._warned.once(f"Updates are being skipped: {reason}.")
             time, numbers, status = updates["time"].item(), [math.nan] * len(ANSWER_NUMBERS), -1
         else:
             _, time, *numbers, status, _ = self._engine.answer(updates).item()
@@ -190,7 +190,7 @@ class Corrector:
             raise InputError(f"The table has more than one column {twice[0]}. Remove or rename the others.")
         for name in set(names) - wanted:
             if meant := _likeliest(name, set(UPDATE_COLUMNS) - {*names, *source.mapped}, 0.8):
-                self._warn_once(f"Ignoring the column {name}. If it is {meant}, rename it.")
+                self._warned.once(f"Ignoring the column {name}. If it is {meant}, rename it.")
         cells = ArrayCells({name: table[title] for name, title in zip(names, titles, strict=True) if name in wanted})
         updates = source.updates(cells)
         for name in _FLAGS:
@@ -202,13 +202,7 @@ class Corrector:
 
     def _watch_health(self) -> None:
         self._unwatched = 0
-        for warning in self.health().warnings:
-            self._warn_once(warning)
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warned:
-            self._warned.add(warning)
-            log.warning(warning)
+        self._warned.once(*self.health().warnings)
 
 
 def _likeliest(name: object, among: Collection[str] = (*UPDATE_COLUMNS, *_FLAGS), cutoff: float = 0.6) -> str:

@@ -1,6 +1,6 @@
 """Tracks, flights and other runs of consecutive rows, without a loop over them."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,37 @@ Mask: TypeAlias = NDArray[np.bool_]
 NEW_DAY_AFTER_S = 18 * 3600.0
 
 
+class Grouped(NamedTuple):
+    """Rows sorted by a label, such as their track. Those with the same label keep their order."""
+
+    rows: Ints
+    label: Ints
+    first: Ints  # where in `rows` the same label begins
+
+    @property
+    def earlier(self) -> Ints:
+        """How many rows with the same label come before each."""
+        return np.arange(len(self.rows)) - self.first
+
+    def split(self) -> list[Ints]:
+        """Each label's rows."""
+        return np.split(self.rows, np.flatnonzero(self.earlier == 0)[1:])
+
+
+def grouped(labels: NDArray[np.integer], wanted: Mask | None = None) -> Grouped:
+    """All rows, or the wanted ones, label by label."""
+    rows = np.arange(len(labels)) if wanted is None else np.flatnonzero(wanted)
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    label = labels[rows].astype(np.int64)
+    return Grouped(rows, label, np.searchsorted(label, label))
+
+
 def track_numbers(updates: Updates) -> Ints:
     """Each update's track, numbered from 0 in order of appearance. A silence or an end starts a new one."""
-    ids = pd.factorize(track_ids(updates))[0]
-    order = np.argsort(ids, kind="stable")
+    order, ids, _ = grouped(pd.factorize(track_ids(updates))[0])
     ends = np.cumsum(updates["ended"][order]) - updates["ended"][order]
     track = np.empty(len(updates), np.int64)
-    track[order] = run_numbers(ids[order] + ends, updates["time"][order], NEW_TRACK_AFTER_S)
+    track[order] = run_numbers(ids + ends, updates["time"][order], NEW_TRACK_AFTER_S)
     return in_order_of_appearance(track)
 
 

@@ -61,11 +61,12 @@ def evaluate(
     replay, training = Replay(model), model.manifest.training
     answers = replay.answer(updates)
     if doubt:
-        replay.warn_once(doubt)
-    for warning in warnings_of(find_odd_truth(updates, matching, answers)):
-        replay.warn_once(warning)
+        replay.warnings.once(doubt)
+    replay.warnings.once(*warnings_of(find_odd_truth(updates, matching, answers)))
     overlaps = bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
     if overlaps:
-        replay.warn_once("This recording overlaps the model's training data in time, so the figures may flatter it.")
+        replay.warnings.once(
+            "This recording overlaps the model's training data in time, so the figures may flatter it."
+        )
     scores = score(updates, answers, matching.true_alt_m)
-    return Evaluation(model, updates, answers, matching, scores, replay.warnings, tracks, truth, overlaps)
+    return Evaluation(model, updates, answers, matching, scores, list(replay.warnings), tracks, truth, overlaps)

@@ -1,6 +1,5 @@
 """A recording through the device's engine, with the warnings that an operator would have seen on the way."""
 
-import logging
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -11,10 +10,9 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import ANSWER, Answers, Updates, joined
 from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
 from trackalt_edge.engine import Engine
+from trackalt_edge.health import WarningLog
 from trackalt_edge.model.file import Model
 from trackalt_edge.status import StatusRecord, status_of
-
-log = logging.getLogger("trackalt")
 
 # A warning outlasts its cause by about this many updates. Looking for one takes as long as fifty.
 HEALTH_EVERY_UPDATES = 768
@@ -25,7 +23,7 @@ class Replay:
 
     def __init__(self, model: Model) -> None:
         self.engine = Engine(model)
-        self.warnings: list[str] = []
+        self.warnings = WarningLog()
 
     def answer(self, updates: Updates) -> Answers:
         starts = range(0, len(updates), HEALTH_EVERY_UPDATES)
@@ -33,14 +31,8 @@ class Replay:
 
     def _watched(self, updates: Updates) -> Answers:
         answers = self.engine.answer(updates)
-        for warning in self.engine.health().warnings:
-            self.warn_once(warning)
+        self.warnings.once(*self.engine.health().warnings)
         return answers
-
-    def warn_once(self, warning: str) -> None:
-        if warning not in self.warnings:
-            self.warnings.append(warning)
-            log.warning(warning)
 
 
 def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> StatusRecord:
@@ -56,5 +48,5 @@ def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) 
         out.write(encode_answers(replay.answer(updates)))
     status = status_of(replay.engine)
     status.updates = status.answered = tally.usable
-    status.skipped, status.warnings = dict(tally.skipped), replay.warnings
+    status.skipped, status.warnings = dict(tally.skipped), list(replay.warnings)
     return status

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import moving_mean, track_numbers
+from trackalt_analysis.by_track import grouped, moving_mean, track_numbers
 from trackalt_bridge.records import WINDOW_UPDATES, Answers, Floats, Updates
 
 # A track is made worse when its RMSE grows by more than a tenth.
 WORSE_RATIO = 1.1
-RESAMPLES = 2000
+# Resamples are drawn in batches, which bounds the memory.
+RESAMPLES, RESAMPLE_BATCHES = 2000, 20
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,33 @@ def rms(values: Floats) -> float:
 
 def window_mean(values: Floats, track: NDArray[np.integer]) -> Floats:
     """For each update, the mean over its track's last WINDOW_UPDATES updates; NaN if none of them has a value."""
-    order = np.argsort(track, kind="stable")
+    order, run, _ = grouped(track)
     means = np.empty(len(values))
-    means[order] = moving_mean(values[order].astype(float), track[order].astype(np.int64), WINDOW_UPDATES - 1, 0)
+    means[order] = moving_mean(values[order].astype(float), run, WINDOW_UPDATES - 1, 0)
     return means
+
+
+def resampled_totals(sums: Floats, seed: int = 0) -> Floats:
+    """Draw whole groups with replacement, since their updates share errors. A row of `sums` is one group's.
+
+    Returns a row of totals for each resample.
+    """
+    random, count = np.random.default_rng(seed), len(sums)
+    batches = (random.integers(count, size=(RESAMPLES // RESAMPLE_BATCHES, count)) for _ in range(RESAMPLE_BATCHES))
+    return np.vstack([np.array([np.bincount(drawn, minlength=count) for drawn in batch]) @ sums for batch in batches])
+
+
+def resampled_means(group: NDArray[np.integer], *values: Floats, seed: int = 0) -> Floats:
+    """For each array of values, its mean in each resample."""
+    member = np.unique(group, return_inverse=True)[1]
+    sums = np.transpose([np.bincount(member), *(np.bincount(member, each) for each in values)])
+    totals = resampled_totals(sums, seed).T
+    return totals[1:] / totals[0]
+
+
+def interval(resampled: Floats, confidence: float = 0.95) -> tuple[float, float]:
+    low, high = np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return float(low), float(high)
 
 
 def rmse_gain_interval(
@@ -82,17 +106,10 @@ def rmse_gain_interval(
     One group says nothing about the next, so with fewer than two the interval is unbounded.
     """
     known = np.isfinite(errors_a) & np.isfinite(errors_b)
-    _, member, sizes = np.unique(group[known], return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    if len(np.unique(group[known])) < 2:
         return -np.inf, np.inf
-    sums = np.array([np.bincount(member, errors_a[known] ** 2), np.bincount(member, errors_b[known] ** 2), sizes])
-    random = np.random.default_rng(seed)
-    draws = (np.bincount(random.integers(len(sizes), size=len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
-    squares_a, squares_b, counts = np.transpose([sums @ times_drawn for times_drawn in draws])
-    low, high = np.quantile(
-        np.sqrt(squares_a / counts) - np.sqrt(squares_b / counts), [(1 - confidence) / 2, (1 + confidence) / 2]
-    )
-    return float(low), float(high)
+    rmse_a, rmse_b = np.sqrt(resampled_means(group[known], errors_a[known] ** 2, errors_b[known] ** 2, seed=seed))
+    return interval(rmse_a - rmse_b, confidence)
 
 
 def percentile_m(errors: Floats, share: float) -> float:

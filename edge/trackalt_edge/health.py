@@ -1,5 +1,6 @@
 """What the engine tells an operator about itself."""
 
+import logging
 import math
 
 import msgspec
@@ -229,3 +230,13 @@ def health_of(estimator: Estimator, radar_names: list[str]) -> Health:
         unfit_radars=unfit,
         warnings=warnings,
     )
+
+
+class WarningLog(list[str]):
+    """Logs each warning once, and keeps it."""
+
+    def once(self, *warnings: str) -> None:
+        for warning in warnings:
+            if warning not in self:
+                self.append(warning)
+                logging.getLogger("trackalt").warning(warning)

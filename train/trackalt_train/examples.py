@@ -6,15 +6,22 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from trackalt_analysis.by_track import Ints, Mask, run_bounds, track_numbers
+from trackalt_analysis.by_track import Grouped, Ints, Mask, grouped, track_numbers
 from trackalt_bridge.records import Floats, Updates
+from trackalt_edge.estimation.plots import mark_new_plots
+from trackalt_edge.estimation.tracks import TRACK
 
 # A track's first updates are few, and much the noisiest.
 YOUNG_UPDATES = 12
 
 
+def steps_s(time: Floats, tracks: Grouped) -> Floats:
+    """For each of the tracks' rows, the time since the one before. It is negative at each track's first."""
+    return np.where(tracks.earlier == 0, -1, np.diff(time[tracks.rows], prepend=0))
+
+
 def climb_rate_mps(dt_s: Floats, alt_m: Floats) -> Floats:
-    """Over a few updates either way, for rows grouped by track. `dt_s` is negative at each track's first."""
+    """Over a few updates either way, for rows grouped by track, with their `steps_s`."""
     rise_m = np.diff(alt_m, prepend=alt_m[:1]) * (dt_s >= 0)
     return np.asarray(uniform_filter1d(rise_m, 4) / np.maximum(uniform_filter1d(np.maximum(dt_s, 0), 4), 0.5))
 
@@ -50,29 +57,32 @@ class Examples:
         return track_numbers(self.updates)
 
     @cached_property
-    def by_track(self) -> Ints:
-        """The rows, track by track."""
-        return np.argsort(self.track, kind="stable")
+    def by_track(self) -> Grouped:
+        return grouped(self.track)
 
-    @property
-    def labelled_by_track(self) -> Ints:
-        return self.by_track[self.labelled[self.by_track]]
+    @cached_property
+    def labelled_by_track(self) -> Grouped:
+        return grouped(self.track, self.labelled)
 
     @cached_property
     def earlier_updates(self) -> Ints:
         """How many of its track's updates come before each."""
-        order, earlier = self.by_track, np.zeros(len(self), np.int64)
-        earlier[order] = np.arange(len(self)) - run_bounds(self.track[order])[0]
+        earlier = np.zeros(len(self), np.int64)
+        earlier[self.by_track.rows] = self.by_track.earlier
         return earlier
 
     @cached_property
     def true_climb_mps(self) -> Floats:
         """Zero where there is no truth."""
-        rows = self.labelled_by_track
-        dt_s = np.where(np.diff(self.track[rows], prepend=-1), -1, np.diff(self.updates["time"][rows], prepend=0))
-        climb_mps = np.zeros(len(self))
-        climb_mps[rows] = climb_rate_mps(dt_s, self.true_alt_m[rows])
+        tracks, climb_mps = self.labelled_by_track, np.zeros(len(self))
+        climb_mps[tracks.rows] = climb_rate_mps(steps_s(self.updates["time"], tracks), self.true_alt_m[tracks.rows])
         return climb_mps
+
+    def new_plots(self, tracks: Grouped) -> Mask:
+        """Which of the tracks' rows bring a new plot, by the engine's rule."""
+        new = np.zeros(len(tracks.rows), bool)
+        mark_new_plots(self.updates.take(tracks.rows), tracks.earlier, np.zeros(1, TRACK), new)
+        return new
 
     def some_tracks(self, most_updates: int) -> "Examples":
         """Whole labelled tracks, spread evenly over the recording, with about this many updates in all."""

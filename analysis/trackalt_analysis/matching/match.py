@@ -12,7 +12,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import Ints, Mask, in_order_of_appearance, moving_mean, run_numbers, track_numbers
+from trackalt_analysis.by_track import (
+    Ints,
+    Mask,
+    grouped,
+    in_order_of_appearance,
+    moving_mean,
+    run_numbers,
+    track_numbers,
+)
 from trackalt_analysis.matching.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
 from trackalt_analysis.matching.mismatch import refuse_other_units, refuse_shared_track_id, why_nothing_matches
 from trackalt_analysis.matching.motion import Motion
@@ -214,8 +222,8 @@ def _plausible(
 
 def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:
     """Which pairs, in time order, share their flight with a track about as close: one may be an unlogged aircraft."""
-    order = np.argsort(pairs["flight"], kind="stable")
-    flight, track, path_m = (pairs[name][order] for name in ("flight", "track", "path_m"))
+    order, flight, _ = grouped(pairs["flight"])
+    track, path_m = pairs["track"][order], pairs["path_m"][order]
     vouched = pairs["motion"][order] == Motion.ALIKE
     when = time[pairs["update"][order]]
     first, last = np.full(track.max(initial=0) + 1, np.inf), np.full(track.max(initial=0) + 1, -np.inf)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import Ints, run_bounds
+from trackalt_analysis.by_track import Ints, grouped
 from trackalt_analysis.matching.clock_offset import MAX_OFFSET_S, hours_ahead
 from trackalt_analysis.matching.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
 from trackalt_bridge.errors import InputError
@@ -71,10 +71,12 @@ def refuse_other_units(alt_m: Floats, true_alt_m: Floats, log: Ints, logs: Seque
 
 def refuse_shared_track_id(updates: Updates, place_m: Floats, track: Ints) -> None:
     """Targets under one id make a track that hops between them, which can be neither matched nor corrected."""
-    order = np.argsort(track, kind="stable")
+    order, _, first = grouped(track)
     sample = np.arange(len(order))[:: -(-len(order) // SAMPLE_UPDATES)]
-    first = run_bounds(track[order])[0][sample, None]
-    rows, earlier = order[sample], order[np.maximum(sample[:, None] - np.arange(1, RETURN_UPDATES + 1), first)]
+    rows, earlier = (
+        order[sample],
+        order[np.maximum(sample[:, None] - np.arange(1, RETURN_UPDATES + 1), first[sample, None])],
+    )
     away_m = np.linalg.norm(place_m[earlier] - place_m[rows, None], axis=2)
     leaps = away_m[:, 0] > LEAP_M + LEAP_MPS * (updates["time"][rows] - updates["time"][earlier[:, 0]])
     hops = leaps | (away_m[:, 0] > np.maximum(RETURN_RATIO * away_m.min(axis=1), RETURN_M))

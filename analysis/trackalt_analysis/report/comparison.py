@@ -9,7 +9,15 @@ from scipy.special import betaincinv
 from trackalt_analysis.by_track import Ints, in_order_of_appearance
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.samples import Samples, is_within_bound
-from trackalt_analysis.scores import RESAMPLES, WORSE_RATIO, percentile_m, rms, rmse_gain_interval
+from trackalt_analysis.scores import (
+    WORSE_RATIO,
+    interval,
+    percentile_m,
+    resampled_means,
+    resampled_totals,
+    rms,
+    rmse_gain_interval,
+)
 from trackalt_bridge.records import Floats, Status, track_ids
 from trackalt_bridge.values import radar_name
 from trackalt_edge.engine import Engine
@@ -82,37 +90,30 @@ class FlightScore:
     summary: Group
 
 
-class _Resampler:
-    """Draws flights with replacement. Updates of one flight share their errors, so they are no sample of their own."""
+class _Flights:
+    """Figures with their intervals over these flights."""
 
     def __init__(self, flight: Ints) -> None:
         self.flight = in_order_of_appearance(flight)
         self.sizes = np.bincount(self.flight)
-        count = len(self.sizes)
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-        self._times_drawn = draws.astype(float)
 
     def sums(self, values: Floats) -> Floats:
         return np.bincount(self.flight, values).astype(float)
 
     def _estimate(self, value: float, resampled: Floats) -> Estimate:
-        low, high = np.quantile(resampled, [0.025, 0.975])
-        return Estimate(float(value), (float(low), float(high)) if len(self.sizes) > 1 else None)
-
-    def _means(self, values: Floats) -> Floats:
-        return self._times_drawn @ self.sums(values) / (self._times_drawn @ self.sizes)
+        return Estimate(float(value), interval(resampled) if len(self.sizes) > 1 else None)
 
     def mean(self, values: Floats) -> Estimate:
-        return self._estimate(values.mean(), self._means(values))
+        return self._estimate(values.mean(), resampled_means(self.flight, values))
 
     def rms(self, values: Floats) -> Estimate:
-        return self._estimate(rms(values), np.sqrt(self._means(values**2)))
+        return self._estimate(rms(values), np.sqrt(resampled_means(self.flight, values**2)))
 
     def percentile(self, errors_m: Floats, share: float) -> Estimate:
         edges_m = np.unique(np.quantile(np.abs(errors_m), EDGE_QUANTILES, method="higher"))
         counts = np.zeros((len(self.sizes), len(edges_m)))
         np.add.at(counts, (self.flight, np.searchsorted(edges_m, np.abs(errors_m))), 1.0)
-        below = self._times_drawn @ counts.cumsum(axis=1)
+        below = resampled_totals(counts.cumsum(axis=1))
         return self._estimate(percentile_m(errors_m, share), edges_m[np.argmax(below > share * below[:, -1:], axis=1)])
 
 
@@ -129,7 +130,7 @@ def _share(count: int, flights: int) -> Estimate:
 
 
 def compare(samples: Samples) -> Comparison:
-    flights = _Resampler(samples["flight"])
+    flights = _Flights(samples["flight"])
     before_m, after_m = errors_m = samples["before_m"], samples["after_m"]
     measures = [
         Measure("RMSE", *map(flights.rms, errors_m)),

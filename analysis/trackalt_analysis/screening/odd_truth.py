@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from trackalt_analysis.by_track import Ints, Mask, day_numbers, run_bounds, track_numbers
+from trackalt_analysis.by_track import Ints, Mask, day_numbers, grouped, track_numbers
 from trackalt_analysis.matching.match import Matching
 from trackalt_analysis.matching.mismatch import in_feet
 from trackalt_analysis.screening.legs import Legs
@@ -134,11 +134,9 @@ def warnings_of(findings: list[Finding]) -> list[str]:
 
 def _after_a_swap(updates: Updates) -> Mask:
     """Which updates follow a leap in their track's altitude, so that their error says nothing about the truth."""
-    track = track_numbers(updates)
-    order = np.argsort(track, kind="stable")
-    track, first = track[order], run_bounds(track[order])[0]
+    order, track, first = tracks = grouped(track_numbers(updates))
     step_m = np.nan_to_num(np.abs(np.diff(updates["alt_m"][order], prepend=0.0)))
-    step_m[np.arange(len(first)) - first < SETTLING_UPDATES] = 0
+    step_m[tracks.earlier < SETTLING_UPDATES] = 0
     usual_m = (np.bincount(track, step_m) / np.bincount(track))[track]
     leaps, swapped = np.cumsum(step_m > np.maximum(SWAP_M, SWAP_STEPS * usual_m)), np.zeros(len(updates), bool)
     swapped[order] = leaps > leaps[first]
@@ -147,9 +145,8 @@ def _after_a_swap(updates: Updates) -> Mask:
 
 def _in_feet(updates: Updates, matching: Matching, group: Ints, part: Part) -> list[Finding]:
     """Given each update's file or night, or -1. A truth file cannot be why the tracks are in feet."""
-    order = np.flatnonzero(group >= 0)[np.argsort(group[group >= 0], kind="stable")]
     findings = []
-    for own in np.split(order, np.flatnonzero(np.diff(group[order])) + 1):
+    for own in grouped(group, group >= 0).split():
         unit = in_feet(updates["alt_m"][own], matching.true_alt_m[own])
         if unit and (unit, part) != ("tracks", Part.FILE):
             findings.append(Finding(f"{_name(updates, matching, own, part)} {FEET[unit]}", part, own, True))

@@ -43,7 +43,7 @@ class Origin(Enum):
 
 def _leaves_level(flights: Examples) -> Mask:
     """Whether the aircraft has begun a climb or descent, from level flight, within `ONSET_S`."""
-    rows = flights.labelled_by_track
+    rows = flights.labelled_by_track.rows
     track, time, climb_mps = flights.track[rows], flights.updates["time"][rows], flights.true_climb_mps[rows]
     past_mps, next_mps = (
         moving_mean(climb_mps, track, JUDGED_UPDATES, 0),

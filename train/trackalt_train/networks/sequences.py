@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import Ints
+from trackalt_analysis.by_track import Ints, grouped
 from trackalt_edge.estimation.features import scale_all
 from trackalt_edge.estimation.tracks import NO_TRACK
 from trackalt_edge.site_model import FEATURE_GROUPS, FEATURES, INPUT, SiteModel
@@ -16,6 +16,8 @@ Float32s = NDArray[np.float32]
 
 # The int8 range holds this many standard deviations of a feature either way.
 INPUT_SIGMAS = 3.5
+# A feature that hardly varies in training must not be magnified without limit.
+LEAST_SPREAD = 0.01
 # Which features must be there for each to mean anything.
 NEEDS = {"snr": "uses_snr", "tracker_sigma": "uses_sigma", "climb_gap": "uses_climb", "slope": "uses_plots"}
 WINDOW_EXTRAS = ("correction", "climb", "climb_sigma", "sigma", "youth", "slow_track_gap", "track_gap")
@@ -38,7 +40,7 @@ def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[n
     inputs = np.zeros(len(columns := np.concatenate([positions[name].ravel() for name in names]).astype(int)), INPUT)
     sample = features[:, columns].astype(float)
     inputs["feature"], inputs["centre"] = columns, sample.mean(axis=0)
-    inputs["gain"] = 1 / (INPUT_SIGMAS * np.maximum(sample.std(axis=0), 0.01))
+    inputs["gain"] = 1 / (INPUT_SIGMAS * np.maximum(sample.std(axis=0), LEAST_SPREAD))
     return inputs
 
 
@@ -59,38 +61,40 @@ def scaled_inputs(inputs: NDArray[np.void], features: Float32s) -> Float32s:
 
 @dataclass
 class Sequences:
-    """Rows in the order that each track's state sees them. Sequence i is `rows[starts[i] : starts[i + 1]]`."""
+    """Rows in the order that each track's state sees them. Each sequence runs in `rows` from its start to its end."""
 
     rows: Ints
     starts: Ints
+    ends: Ints
 
     @classmethod
     def of(cls, estimates: NDArray[np.void], wanted: NDArray[np.bool_]) -> "Sequences":
         """The sequences that hold any wanted row."""
-        rows = np.flatnonzero(estimates["slot"] != NO_TRACK)
-        rows = rows[np.argsort(estimates["slot"][rows], kind="stable")]
-        number = np.cumsum(estimates["first_step"][rows]) - 1
-        rows = rows[(np.bincount(number, wanted[rows]) > 0)[number]]
-        return cls(rows, np.r_[np.flatnonzero(estimates["first_step"][rows]), len(rows)])
+        rows = grouped(estimates["slot"], estimates["slot"] != NO_TRACK).rows
+        sequence = np.cumsum(estimates["first_step"][rows]) - 1
+        rows = rows[(np.bincount(sequence, wanted[rows]) > 0)[sequence]]
+        starts = np.flatnonzero(estimates["first_step"][rows])
+        return cls(rows, starts, np.r_[starts, len(rows)][1:])
 
     def whole(self, most_rows: int = 200_000) -> Iterator[Ints]:
         """Batches of whole sequences of similar length, as rows padded with -1."""
-        lengths = np.diff(self.starts)
+        lengths = self.ends - self.starts
         waiting = np.argsort(-lengths, kind="stable")
         while len(waiting):
-            batch, waiting = np.split(waiting, [max(most_rows // lengths[waiting[0]], 1)])
-            yield self._padded(self.starts[batch], self.starts[batch + 1], lengths[batch[0]])
+            longest = lengths[waiting[0]]
+            batch, waiting = np.split(waiting, [max(most_rows // longest, 1)])
+            yield self._padded(self.starts[batch], self.ends[batch], longest)
 
     def windows(self, length: int, overlap: int, random: np.random.Generator) -> tuple[Ints, NDArray[np.bool_]]:
         """Windows cut at a random phase, as rows padded with -1, and which of them begin in mid-track."""
         stride = length - overlap
-        phase = random.integers(overlap + 1, stride + 1, len(self.starts) - 1)
-        counts = 1 + np.maximum(-(-(np.diff(self.starts) - phase - overlap) // stride), 0)
-        sequence = np.repeat(np.arange(len(counts)), counts)
-        index = np.arange(len(sequence)) - np.repeat(np.cumsum(counts) - counts, counts)
-        first = self.starts[sequence] + np.where(index == 0, 0, phase[sequence] + (index - 1) * stride)
-        end = np.where(index == 0, first + phase[sequence] + overlap, first + length)
-        return self._padded(first, np.minimum(end, self.starts[sequence + 1]), length), index > 0
+        # Each sequence's first window is cut short, as if it had begun this much earlier.
+        origins = self.starts + random.integers(overlap + 1, stride + 1, len(self.starts)) - stride
+        counts = np.maximum(np.ceil((self.ends - origins - overlap) / stride).astype(int), 1)
+        windows = grouped(np.repeat(np.arange(len(counts)), counts))
+        first = origins[windows.label] + windows.earlier * stride
+        first, end = np.maximum(first, self.starts[windows.label]), np.minimum(first + length, self.ends[windows.label])
+        return self._padded(first, end, length), windows.earlier > 0
 
     def _padded(self, first: Ints, end: Ints, length: int) -> Ints:
         positions = first[:, None] + np.arange(length)

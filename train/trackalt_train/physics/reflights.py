@@ -16,7 +16,7 @@ from trackalt_analysis.by_track import Ints
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.site_model import SiteModel
-from trackalt_train.examples import Examples, climb_rate_mps
+from trackalt_train.examples import Examples, climb_rate_mps, steps_s
 from trackalt_train.physics.made_up_paths import manoeuvres_mps, unusual_path
 from trackalt_train.physics.sights import sights, track_views
 from trackalt_train.physics.surfaces import radar_indices
@@ -32,6 +32,12 @@ LENGTH_SPREAD = 0.15
 # Recordings show how the tracker follows a usual climb, but not a sudden one. So on most tracks, what is added lags
 # through a running mean instead, by up to this long: the network must not count on either.
 LAGGING_SHARE, MOST_LAG_S = 0.7, 15.0
+# A new track's climb rate is as uncertain as it would become in this long with no plot.
+UNKNOWN_CLIMB_S = 60
+# New flights stay between these quantiles of the true altitudes, so that a few high flyers do not set the span.
+SPAN_QUANTILES = (0.001, 0.95)
+# Made-up climbs are sized by these quantiles of the site's own, and by at least this where all its flights are level.
+BRISK_QUANTILE, STEEP_QUANTILE, LEAST_CLIMB_MPS = 0.9, 0.99, 1.0
 
 
 class Lagged(NamedTuple):
@@ -47,42 +53,47 @@ NOT_LAGGED = Lagged(0.0, 0.0, 0.0)
 
 @entry_point
 def _kalman(dt_s: Floats, precision: Floats, alt_m: Floats, agility: float, seen_m: Floats, seen_mps: Floats) -> None:
-    height = climb = p00 = p01 = p11 = 0.0
+    """Filter altitude and climb rate. Variances are in units of a usual plot's."""
+    height_m = climb_mps = alt_var = cross_var = climb_var = 0.0
     for row in range(len(dt_s)):
-        dt = dt_s[row]
-        if dt < 0:  # a track's first row
-            height, climb, p00, p01, p11 = alt_m[row], 0.0, 1 / CONFIRMING_PLOTS, 0.0, 60 * agility
+        step_s = dt_s[row]
+        if step_s < 0:  # a track's first row
+            height_m, climb_mps = alt_m[row], 0.0
+            alt_var, cross_var, climb_var = 1 / CONFIRMING_PLOTS, 0.0, UNKNOWN_CLIMB_S * agility
         else:
-            height += climb * dt
-            p00 += dt * (2 * p01 + dt * (p11 + agility * dt / 3))
-            p01 += dt * (p11 + agility * dt / 2)
-            p11 += agility * dt
-            gain = precision[row] / (1 + p00 * precision[row])
-            height, climb = height + gain * p00 * (alt_m[row] - height), climb + gain * p01 * (alt_m[row] - height)
-            p00, p01, p11 = p00 - gain * p00 * p00, p01 - gain * p00 * p01, p11 - gain * p01 * p01
-        seen_m[row], seen_mps[row] = height, climb
+            height_m += climb_mps * step_s
+            alt_var += step_s * (2 * cross_var + step_s * (climb_var + agility * step_s / 3))
+            cross_var += step_s * (climb_var + agility * step_s / 2)
+            climb_var += agility * step_s
+            innovation_m, weight = alt_m[row] - height_m, precision[row] / (1 + alt_var * precision[row])
+            alt_gain, climb_gain = weight * alt_var, weight * cross_var
+            height_m += alt_gain * innovation_m
+            climb_mps += climb_gain * innovation_m
+            climb_var -= climb_gain * cross_var
+            cross_var -= alt_gain * cross_var
+            alt_var -= alt_gain * alt_var
+        seen_m[row], seen_mps[row] = height_m, climb_mps
 
 
 class Reflights:
     """Takes the labelled tracks apart into truth, bias, lag and noise, and puts them together again in other ways."""
 
     def __init__(self, model: SiteModel, examples: Examples) -> None:
-        rows = examples.labelled_by_track
-        self._model, self._old, track = model, examples[rows], examples.track[rows]
+        tracks = examples.labelled_by_track
+        self._model, self._old, first = model, examples[tracks.rows], tracks.earlier == 0
         updates, true_alt_m = self._old.updates, self._old.true_alt_m
-        first = np.diff(track, prepend=-1) != 0
-        self._starts, self._dt_s = np.flatnonzero(first)[1:], np.where(first, -1, np.diff(updates["time"], prepend=0))
+        self._starts, self._dt_s = np.flatnonzero(first)[1:], steps_s(examples.updates["time"], tracks)
         self._track, self._tracks = np.cumsum(first) - 1, int(first.sum())
-        self._span_m = np.quantile(true_alt_m, [0.001, 0.95])
+        self._span_m = np.quantile(true_alt_m, SPAN_QUANTILES)
         self._age_s = np.clip(np.nan_to_num(updates["time"] - updates["plot_time"]), 0, None)
         self._radar = np.where(np.isfinite(updates["plot_alt_m"]), radar_indices(model, updates["radar_id"]), -1)
-        self._repeat = ~first & (np.diff(updates["plot_alt_m"], prepend=np.nan) == 0)
+        self._repeat = ~first & (np.diff(updates["plot_alt_m"], prepend=np.nan) == 0) & ~examples.new_plots(tracks)
 
         self._plots = self._expected_plots(updates, true_alt_m)
         self._noise_m = np.nan_to_num(updates["plot_alt_m"] - self._plots["bias_m"])
         self._views = track_views(model, updates, true_alt_m, self._old.earlier_updates)
         variance_m2 = np.where(self._plots["range_m"] > 0, self._plots["range_m"] ** 2, np.inf)
-        self._precision = np.ones(len(rows))
+        self._precision = np.ones(len(updates))
         if np.isfinite(variance_m2).any():
             self._precision = np.median(variance_m2[np.isfinite(variance_m2)]) / variance_m2 * ~self._repeat
         unbiased_m = updates["alt_m"] - self._views["bias_m"]
@@ -172,13 +183,13 @@ class Reflights:
     def unusual(self, random: np.random.Generator) -> Examples:
         """One slow or irregular flight in place of each."""
         updates = self._old.updates.copy()
-        climb_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), 0.9)) / 2, 1.0)
+        climb_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), BRISK_QUANTILE)) / 2, LEAST_CLIMB_MPS)
         paths = [unusual_path(random, each, self._span_m, climb_mps) for each in np.split(updates, self._starts)]
         return self._flown(updates, np.concatenate(paths), random)
 
     def manoeuvring(self, random: np.random.Generator) -> Examples:
         """The same flights, with sudden dives and climbs."""
-        steep_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), 0.99)), 1.0)
+        steep_mps = max(float(np.quantile(np.abs(self._old.true_climb_mps), STEEP_QUANTILE)), LEAST_CLIMB_MPS)
         added_m, lagged = np.zeros(len(self._old)), np.zeros((len(Lagged._fields), len(self._old)))
         for rows in np.split(np.arange(len(self._old)), self._starts):
             since_s = self._old.updates["time"][rows] - self._old.updates["time"][rows[0]]

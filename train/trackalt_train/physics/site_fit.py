@@ -85,8 +85,8 @@ def _fit_envelope(model: SiteModel, examples: Examples) -> None:
     site["covered"] = binary_dilation(site["covered"], np.ones((3, 3)), iterations=2)
     site["reach_m"] = REACH_RATIO * _span(track_views(model, sample, sample["alt_m"])["nearest_m"], 500.0)[1]
 
-    order = examples.by_track
-    soon = (np.diff(examples.track[order]) == 0) & (np.diff(updates["time"][order]) < 15)
+    order, track, _ = examples.by_track
+    soon = (np.diff(track) == 0) & (np.diff(updates["time"][order]) < 15)
     strides_m = np.linalg.norm(np.diff(earth_centred_m(updates)[order], axis=0), axis=1)
     speed_mps = np.nan_to_num(np.hypot(updates["v_east_mps"], updates["v_north_mps"])[order][:-1])
     jumps_m = np.abs(strides_m - speed_mps * np.diff(updates["time"][order]))

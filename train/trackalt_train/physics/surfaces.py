@@ -7,9 +7,9 @@ import scipy.optimize
 
 from trackalt_analysis.by_track import Ints
 from trackalt_analysis.scores import rms
-from trackalt_bridge.records import NEW_TRACK_AFTER_S, SAME_PLOT_S, Floats
+from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats
 from trackalt_edge.site_model import SiteModel
-from trackalt_train.examples import YOUNG_UPDATES, Examples
+from trackalt_train.examples import YOUNG_UPDATES, Examples, steps_s
 from trackalt_train.physics.sights import sights, track_views
 from trackalt_train.physics.surface_prior import SurfaceRegression, design, shapes_for
 
@@ -41,15 +41,13 @@ def radar_indices(model: SiteModel, radar_id: Floats) -> Ints:
 
 
 def plots_of(model: SiteModel, examples: Examples) -> LabelledPlots:
-    rows = examples.labelled_by_track
-    time, plot_alt_m, track = examples.updates["time"][rows], examples.updates["plot_alt_m"][rows], examples.track[rows]
-    age_s = np.nan_to_num(time - examples.updates["plot_time"][rows])
+    tracks = examples.labelled_by_track
+    rows, dt_s, new = tracks.rows, steps_s(examples.updates["time"], tracks), examples.new_plots(tracks)
+    age_s = np.nan_to_num(examples.updates["time"][rows] - examples.updates["plot_time"][rows])
     radar = radar_indices(model, examples.updates["radar_id"][rows])
     # Laid end to end on one time axis, all tracks interpolate in one call.
-    axis = np.cumsum(np.where(np.diff(track, prepend=-1) == 0, np.diff(time, prepend=time[0]), 1e3 * NEW_TRACK_AFTER_S))
+    axis = np.cumsum(np.where(tracks.earlier > 0, dt_s, 1e3 * NEW_TRACK_AFTER_S))
     true_alt_m = np.interp(axis - age_s, axis, examples.true_alt_m[rows])
-    repeat = np.r_[False, (np.diff(plot_alt_m) == 0) & (np.diff(radar) == 0) & (np.diff(track) == 0)]
-    new = np.isfinite(plot_alt_m) & ~repeat & (age_s >= -SAME_PLOT_S) & (age_s <= NEW_TRACK_AFTER_S)
     return LabelledPlots(rows[new], radar[new], age_s[new], true_alt_m[new])
 
 
@@ -106,7 +104,7 @@ def fit_plot_surfaces(model: SiteModel, examples: Examples) -> None:
 
 
 def fit_track_surface(model: SiteModel, examples: Examples, effort: float) -> None:
-    rows = _thinned(examples.labelled_by_track, int(effort * MAX_TRACK_ROWS))
+    rows = _thinned(examples.labelled_by_track.rows, int(effort * MAX_TRACK_ROWS))
     earlier = examples.earlier_updates[rows]
     updates, error_m = examples.updates[rows], model.site["constant_m"] - examples.correction_m[rows]
     true_alt_m = examples.true_alt_m[rows]  # at the tracker's own altitude, the fit would learn usual flight levels
