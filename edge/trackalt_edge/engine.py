@@ -12,6 +12,8 @@ from trackalt_edge.health import Health, health_of
 from trackalt_edge.inference.answers import answer_all
 from trackalt_edge.inference.interpreters import CPU, Runtime
 from trackalt_edge.inference.networks import Networks
+from trackalt_edge.live.stage import LiveStage, load_compiled_code
+from trackalt_edge.live.waiting import MAX_WAITING, WaitingTruth
 from trackalt_edge.model.file import Model
 
 # Runtimes round int8 arithmetic differently, and the LSTM's state adds that up. Over nine models, the worst answer from
@@ -36,6 +38,7 @@ class Engine:
     def __init__(self, model: Model, runtime: Runtime = CPU) -> None:
         """Also runs the model's self-test, and loads all compiled code."""
         self.model = model
+        self._live: LiveStage | None = None
         self._estimator = Estimator(model.site_model)
         if runtime.coral and not model.coral_cnn_lstm:
             runtime.delegates()  # a missing Coral is the first thing to know
@@ -50,6 +53,13 @@ class Engine:
             )
         self.answer(model.sample)
         self._estimator = Estimator(model.site_model)
+
+    def listen(self, capacity: int = MAX_WAITING) -> WaitingTruth:
+        """Take live truth from now on. Add it to what this returns, at any time up to when the feed is 30 s past it."""
+        if not self._live:
+            load_compiled_code(self._estimator)
+            self._live = LiveStage(self._estimator, WaitingTruth(capacity))
+        return self._live.waiting
 
     def answer(self, updates: Updates) -> Answers:
         """One answer for each update, in order."""
@@ -68,10 +78,13 @@ class Engine:
         self._estimator.estimate_into(updates, self._estimates, self._features)
         heads, windows = self._networks.run(self._estimates, self._feature_rows, len(updates))
         answer_all(self.model.site_model.site, updates, self._estimates, heads, windows, answers)
+        if self._live:
+            self._live.adjust(updates, self._estimates, answers)
 
     def reset(self) -> None:
-        """Forget every track and the live calibration. The counts of answers carry on."""
+        """Forget every track, the live calibration and past truth. The counts of answers carry on."""
         self._estimator.reset()
+        self._live = self._live and self._live.afresh()
 
     @property
     def calibration(self) -> Calibration:
@@ -93,4 +106,8 @@ class Engine:
         )
 
     def health(self) -> Health:
-        return health_of(self._estimator, [radar.radar_id for radar in self.model.manifest.training.radars])
+        radar_names = [radar.radar_id for radar in self.model.manifest.training.radars]
+        health = health_of(self._estimator, radar_names)
+        if self._live:
+            self._live.describe(health, radar_names)
+        return health

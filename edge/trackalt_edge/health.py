@@ -109,6 +109,16 @@ UNITS = {
 }
 
 
+class LiveScore(msgspec.Struct):
+    """Against live truth, over about the last hour. Each aircraft's answers were made without its own truth."""
+
+    aircraft: int = 0
+    tracker_rmse_m: float | None = None
+    corrected_rmse_m: float | None = None
+    coverage95: float | None = None
+    set_aside: int = 0  # aircraft that seem to report a wrong height
+
+
 class Health(msgspec.Struct, kw_only=True):
     """The engine's part of the status record."""
 
@@ -121,6 +131,7 @@ class Health(msgspec.Struct, kw_only=True):
     radar_shift_deg: dict[str, float] = {}
     drifted_radars: list[str] = []
     unfit_radars: list[str] = []
+    live: LiveScore | msgspec.UnsetType = msgspec.UNSET  # only with live truth
     warnings: list[str] = []
 
 

@@ -1,7 +1,7 @@
 """Tell what a file holds and how to read it. A new format is one module, and one row in `FORMATS`."""
 
-import re
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path

@@ -34,6 +34,7 @@ class Reason(IntEnum):
     HEIGHT = 18
     SPEED = 19
     CLIMB = 20
+    HARM = 21
 
 
 REASONS = len(Reason)

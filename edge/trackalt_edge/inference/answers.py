@@ -34,7 +34,7 @@ def network_levels(correction_m: float, sigma_m: float, shift: float, spread: fl
 
 
 @compiled
-def _tenths(value_m: float) -> float:
+def tenths(value_m: float) -> float:
     return np.rint(value_m * 10) / 10 + 0.0  # adding zero turns -0.0 into 0.0
 
 
@@ -86,11 +86,11 @@ def answer_one(
         correction_m = site.constant_m if stage == Stage.CONSTANT.value else 0.0
     bound_m = length(_bound_m(site, estimate, scale, sigma_m, best_m - correction_m), SIGMAS_95 * estimate.doubt_m)
 
-    answer.correction_m = _tenths(correction_m)
-    answer.corrected_alt_m = _tenths(update.alt_m + answer.correction_m)
-    answer.bound95_m = max(_tenths(bound_m), 0.1)
-    answer.error_m = _tenths(max(error_m, 0.0))
-    answer.window_error_m = _tenths(max(estimate.window_error_m + window * estimate.window_sigma_m, 0.0))
+    answer.correction_m = tenths(correction_m)
+    answer.corrected_alt_m = tenths(update.alt_m + answer.correction_m)
+    answer.bound95_m = max(tenths(bound_m), 0.1)
+    answer.error_m = tenths(max(error_m, 0.0))
+    answer.window_error_m = tenths(max(estimate.window_error_m + window * estimate.window_sigma_m, 0.0))
 
 
 @entry_point
