@@ -9,8 +9,10 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 demo: $(INSTALLED_FOR_DEMO)
 	$(BIN)/trackalt demo -o demo
 
+# tests/conftest.py orders the files. With its cache named, the tests of the agent share the compiled code too.
 test: lint
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/numba" \
+		$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Compiled code checks no index. This runs the parsers' tests with Numba's checks on, and with a cache of their own.
 PARSER_TESTS := $(addprefix tests/bridge/test_,$(addsuffix .py,asterix_oracle asterix_reader csv_reader csv_writer formats jit noise)) \

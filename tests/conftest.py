@@ -2,23 +2,50 @@
 
 import fcntl
 import hashlib
+import io
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from trackalt import api
+from trackalt.cli.main import main
 from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.simulator import simulate_site
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import load_model
 
 MODEL_SOURCES = ("train/**/*.py", "convert/**/*.py", "analysis/*/simulator/*.py", "edge/**/*.py", "tests/conftest.py")
+# These use their process's descriptors or signals, or start ssh on them.
+OWN_PROCESS = ("bench", "demo", "deploy", "record", "rollback", "run", "status")
+# Two workers take files in this order, so that neither is left with a long one at the end. The first trains both
+# models. The next few need none, and so keep the other worker from waiting.
+LONGEST_FIRST = (
+    "test_mishaps.py",
+    "test_training.py",
+    "test_interruptions.py",
+    "test_docs.py",
+    "test_accuracy.py",
+    "test_deploy.py",
+    "test_speed_benchmark.py",
+    "test_outside.py",
+    "test_harness.py",
+    "test_unattended.py",
+    "test_service.py",
+    "test_packaging.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 @pytest.fixture(scope="session")
@@ -72,6 +99,11 @@ def model(model_path):
     return load_model(model_path)
 
 
+@pytest.fixture
+def engine(model):
+    return Engine(model)
+
+
 @pytest.fixture(scope="session")
 def answer(model):
     """Answers from an engine that has seen nothing else."""
@@ -89,16 +121,44 @@ def updates(site):
     return read_tracks([site / "test-tracks.csv.gz"])[:4000]
 
 
+def run_here(words, cwd):
+    """Runs a command in this process, which saves the seconds that its imports take."""
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    log = logging.getLogger("trackalt")
+    level = log.level
+    with pytest.MonkeyPatch.context() as patch, chdir(cwd), redirect_stdout(out), redirect_stderr(err):
+        patch.setattr(sys, "argv", ["trackalt", *words])
+        patch.setattr(log, "handlers", [])
+        patch.setattr(log, "propagate", log.propagate)
+        with pytest.raises(SystemExit) as ended:
+            main()
+    log.setLevel(level)
+    return subprocess.CompletedProcess(
+        words, ended.value.code, *(each.buffer.getvalue().decode() for each in (out, err))
+    )
+
+
 @pytest.fixture(scope="session")
 def trackalt():
-    """Runs a command as a user would."""
+    """Runs a command as a user would. `fresh`, or an option for `subprocess.run`, gives it a process of its own."""
 
-    def command(*arguments, **options):
-        return subprocess.run(
-            [sys.executable, "-m", "trackalt", *map(str, arguments)], capture_output=True, text=True, **options
-        )
+    def command(*arguments, fresh=False, check=False, cwd=".", **options):
+        words = list(map(str, arguments))
+        if fresh or options or words[0] in OWN_PROCESS:
+            program = [sys.executable, "-m", "trackalt", *words]
+            done = subprocess.run(program, capture_output=True, text=True, cwd=cwd, **options)
+        else:
+            done = run_here(words, cwd)
+        assert not (check and done.returncode), done.stderr
+        return done
 
     return command
+
+
+@pytest.fixture(scope="session")
+def files_in():
+    """Every file below a folder, with its bytes."""
+    return lambda folder: {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="session")

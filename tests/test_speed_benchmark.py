@@ -17,6 +17,7 @@ from trackalt_edge.estimation.estimator import Estimator
 from trackalt_edge.estimation.tracks import NO_TRACK
 from trackalt_hardware.bench import driver as bench_driver
 from trackalt_hardware.bench.board import many_tracks
+from trackalt_hardware.local_run import PORT
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ for number, line in enumerate(line for line in port if line[:1].isdigit()):
     if number != 3:
         port.write(b",".join(line.split(b",")[:2]) + b",1,1,1,1,1,ok\\n")
 """
-    with closing(bench_driver.Driver([sys.executable, "-c", loses_one, bench_driver.PORT], CSV)) as driver:
+    with closing(bench_driver.Driver([sys.executable, "-c", loses_one, PORT], CSV)) as driver:
         driver.cost_us(updates[:3])
         with pytest.raises(InputError, match="No answer came"):
             driver.cost_us(updates[3:10])

@@ -3,16 +3,15 @@
 import os
 import re
 import select
-import subprocess
 import time
-import tty
 from pathlib import Path
 
 import msgspec
 
 from trackalt_bridge.records import ANSWER_NUMBERS, blank_updates, track_ids
 from trackalt_bridge.wire.formats import CSV
-from trackalt_hardware.bench.driver import PORT, READY_WITHIN_S, run_command
+from trackalt_hardware.bench.driver import READY_WITHIN_S
+from trackalt_hardware.local_run import LocalRun, Pty, run_command
 
 _SILENT_FOR_S = 60.0
 _STATUS_LINE = re.compile(rb"^#(.*)\n", re.MULTILINE)
@@ -43,11 +42,9 @@ class Line:
         self.kept: list[bytes] | None = None  # set to a list to collect answers
         self._statuses = self._reads = 0
         self._unfinished = self._awaited = b""
-        self._link, self._log = folder / "port", folder / "run.log"
-        self._plug_in()
-        command = [str(self._link) if word == PORT else word for word in run_command(model, CSV)]
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(command, stderr=log)
+        self._link = folder / "port"
+        self._run = LocalRun(run_command(model), self._link)
+        self.close = self._run.close
 
     def await_status(self) -> None:
         before = self._statuses
@@ -76,50 +73,37 @@ class Line:
     def unplug(self, half_a_record: bytes) -> None:
         """With no answer on its way, since nobody could count what is lost in a cable."""
         self.catch_up(then=half_a_record)
-        self._link.unlink()
-        self._close_pty()
-        self._unfinished = b""
-        self._plug_in()
+        self._run.pty.close()
+        self._run.pty, self._unfinished = Pty(self._link), b""
         self.await_status()
 
     def resident_mb(self) -> float:
-        pages = int(Path(f"/proc/{self._process.pid}/statm").read_text().split()[1])
+        pages = int(Path(f"/proc/{self._run.process.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
     def stop(self) -> int:
         """Returns the exit status, with `counts` as they were at the end."""
         self.catch_up()
-        self._process.terminate()
-        status = self._process.wait(_SILENT_FOR_S)
+        self._run.process.terminate()
+        status = self._run.process.wait(_SILENT_FOR_S)
         while select.select([self._ours], [], [], 0.2)[0]:
             self._receive()
         return status
 
-    def close(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._close_pty()
-
-    def _plug_in(self) -> None:
-        self._ours, self._theirs = os.openpty()
-        tty.setraw(self._theirs)
-        os.set_blocking(self._ours, False)
-        self._link.symlink_to(os.ttyname(self._theirs))
-
-    def _close_pty(self) -> None:
-        os.close(self._ours)
-        os.close(self._theirs)
+    @property
+    def _ours(self) -> int:
+        return self._run.pty.ours
 
     def _exchange(self, data: memoryview, reading: bool, within_s: float) -> int:
         """Returns how much of the data was written."""
         deadline = time.monotonic() + within_s
-        while time.monotonic() < deadline and self._process.poll() is None:
+        while time.monotonic() < deadline and not self._run.ended:
             readable, writable, _ = select.select([self._ours] * reading, [self._ours] * bool(data), [], 0.5)
             if readable:
                 self._receive()
             if readable or writable:
                 return os.write(self._ours, data) if writable else 0
-        raise SoakFailed(f"`run` has ended or hangs. Its log ends:\n{self._log.read_text()[-2000:]}")
+        raise SoakFailed(f"`run` has ended or hangs. Its log ends:\n{self._run.messages()[-2000:]}")
 
     def _receive(self) -> None:
         whole, end, self._unfinished = (self._unfinished + os.read(self._ours, 2**16)).rpartition(b"\n")

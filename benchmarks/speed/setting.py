@@ -18,7 +18,8 @@ from trackalt_bridge.records import Updates, track_ids
 from trackalt_bridge.wire.formats import CSV, FORMATS
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware.bench.board import LIVE_TRACKS, RUNS, many_tracks
-from trackalt_hardware.bench.driver import PORT, Driver, measured_core, pinned, run_command
+from trackalt_hardware.bench.driver import Driver, measured_core, pinned
+from trackalt_hardware.local_run import PORT, run_command
 
 SITE_SEED = 1
 PEERS = ("usual", "tuned", "floor")
@@ -91,7 +92,7 @@ class Setting:
         """A peer, or trackalt in the format of this name."""
         if name not in PEERS:
             model = self.model_without_snr if name == "asterix" else self.model
-            return Driver(run_command(model, FORMATS[name]), FORMATS[name])
+            return Driver(run_command(model, "--format", name), FORMATS[name])
         chosen = map(self.fastest_runtime, runtimes.SIZES) if name == "tuned" else ()
         arguments = name, PORT, str(self.model), str(self.graphs), *chosen
         return Driver([sys.executable, "-m", "benchmarks.speed.peers", *arguments], CSV)

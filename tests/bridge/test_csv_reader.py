@@ -2,7 +2,6 @@
 
 import math
 import tracemalloc
-import zlib
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -11,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.lines import checked, decoded
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE, UPDATE_COLUMNS, joined, track_ids
 from trackalt_bridge.values import radar_id
 from trackalt_bridge.wire.csv.decoder import CsvDecoder
@@ -21,13 +21,9 @@ seeded = settings(derandomize=True, deadline=None, database=None, max_examples=3
 LINE = b"100.5,A7,55.25,-8.5,1200"
 
 
-def checked(line):
-    return b"%s*%08x" % (line, zlib.crc32(line))
-
-
 def read(text):
     decoder = CsvDecoder()
-    return joined([*decoder.feed(text), *decoder.finish()], UPDATE), decoder.unreadable
+    return decoded(decoder, text)[0], decoder.unreadable
 
 
 def rows(updates):

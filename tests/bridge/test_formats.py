@@ -13,13 +13,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.lines import decoded
 from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
+from trackalt_bridge.records import UPDATE, blank_updates, track_ids
 from trackalt_bridge.values import radar_id
 from trackalt_bridge.wire.cobs import body_of, frame_of
 from trackalt_bridge.wire.formats import CSV, FORMATS, FRAMES, JSONL
-from trackalt_bridge.wire.protocol import Reset
 
 PAGE = Path(__file__).parents[2] / "docs/reference/protocol.md"
 each_format = pytest.mark.parametrize("wire", [FRAMES, JSONL], ids=lambda wire: wire.name)
@@ -28,13 +28,8 @@ quick = settings(derandomize=True, deadline=None, max_examples=150)
 
 def read(wire, *pieces):
     """The updates, the places of the resets among them, and the unreadable count."""
-    decoder, chunks, resets = wire.decoder(PLAIN_FEED), [], []
-    for event in [*(event for piece in pieces for event in decoder.feed(piece)), *decoder.finish()]:
-        if isinstance(event, Reset):
-            resets.append(sum(map(len, chunks)))
-        else:
-            chunks.append(event)
-    return joined(chunks, UPDATE), resets, decoder.unreadable
+    decoder = wire.decoder(PLAIN_FEED)
+    return *decoded(decoder, *pieces), decoder.unreadable
 
 
 def assert_same(records, expected):

@@ -1,12 +1,12 @@
 """With checksums, damage never gives an update, a header or a reset, and no sender is locked out."""
 
 import json
-import zlib
 from random import Random
 
 import numpy as np
 import pytest
 
+from tests.lines import checked
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import ANSWER, UPDATE, UPDATE_COLUMNS, blank_updates, joined, track_ids
 from trackalt_bridge.wire.csv.checksum_watch import DISTRUSTED_UPDATES
@@ -18,10 +18,6 @@ from trackalt_hardware.harness.line_faults import Fault, damaged, faults_for
 LINE = b"100.5,A7,55.25,8.5,1200"
 SWAPPED = b"time,track_id,lon_deg,lat_deg,alt_m"
 HOSTILE_IDS = [b"a,b", b'a"b', b"#reset", b"a*0123abcd", b"=cmd", b"<script>", b"track_id", b"17"]
-
-
-def checked(line):
-    return b"%s*%08x" % (line, zlib.crc32(line))
 
 
 def read(data, wire=CSV, feed=PLAIN_FEED, size=2**20):

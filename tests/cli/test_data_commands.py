@@ -1,7 +1,6 @@
 import json
+import os
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,9 @@ import pytest
 TRACKS = "time,track_id,lat_deg,lon_deg,alt_m,snr_db\n60,a,55,8,100,12\n0,b,55,8,,\n120,a,55,8,110,\n5,c,,,1,\n"
 
 
-def trackalt(*arguments, python=()):
-    command = [sys.executable, *python, "-m", "trackalt", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
-
-
-def test_inspect_counts_a_recording_without_the_heavy_libraries(tmp_path):
+def test_inspect_counts_a_recording_without_the_heavy_libraries(trackalt, tmp_path):
     (path := tmp_path / "night").write_text(TRACKS)
-    result = trackalt("inspect", path, "--json", python=["-X", "importtime"])
+    result = trackalt("inspect", path, "--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     expected = {
         "format": "csv",
         "records": 4,
@@ -33,7 +27,7 @@ def test_inspect_counts_a_recording_without_the_heavy_libraries(tmp_path):
     assert "pyarrow" in imported and not imported & {"numba", "tensorflow"}
 
 
-def test_inspect_says_why_a_recording_cannot_train(tmp_path):
+def test_inspect_says_why_a_recording_cannot_train(trackalt, tmp_path):
     (path := tmp_path / "night").write_text("time,track_id,lat_deg,lon_deg,alt_m\n1,a,55,8,9999999\n")
     assert "no, since no update has an alt_m" in trackalt("inspect", path).stdout
 
@@ -41,7 +35,7 @@ def test_inspect_says_why_a_recording_cannot_train(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"), [(None, "cannot be read"), (b"", "is empty"), (b"PK\x03\x04cut", "model")]
 )
-def test_inspect_refuses_an_unusable_file_with_status_2(tmp_path, content, cause):
+def test_inspect_refuses_an_unusable_file_with_status_2(trackalt, tmp_path, content, cause):
     path = tmp_path / "file"
     if content is not None:
         path.write_bytes(content)
@@ -50,7 +44,7 @@ def test_inspect_refuses_an_unusable_file_with_status_2(tmp_path, content, cause
     assert cause in result.stderr and "Traceback" not in result.stderr
 
 
-def test_simulate_writes_files_that_its_suggested_command_can_read(tmp_path):
+def test_simulate_writes_files_that_its_suggested_command_can_read(trackalt, tmp_path):
     result = trackalt("simulate", "-o", tmp_path / "my site", "--hours", 0.2)
     assert result.returncode == 0, result.stderr
     written = result.stdout.splitlines()

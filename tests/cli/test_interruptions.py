@@ -8,10 +8,6 @@ import pytest
 from trackalt_analysis.simulator import simulate_site
 
 
-def files(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 @pytest.fixture(scope="module")
 def earlier(trackalt, tmp_path_factory):
     """A folder with a run and a model in it, and the commands that would replace each."""
@@ -29,9 +25,9 @@ def earlier(trackalt, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "under_way"), [("train", "Fitting"), ("convert", "Converting")])
-def test_ctrl_c_leaves_earlier_results_whole(earlier, name, under_way):
+def test_ctrl_c_leaves_earlier_results_whole(files_in, earlier, name, under_way):
     folder, commands = earlier
-    before = files(folder)
+    before = files_in(folder)
     with subprocess.Popen(
         [sys.executable, "-m", "trackalt", *commands[name]],
         stderr=subprocess.PIPE,
@@ -42,15 +38,15 @@ def test_ctrl_c_leaves_earlier_results_whole(earlier, name, under_way):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode != 0
-    assert files(folder) == before
+    assert files_in(folder) == before
 
 
 @pytest.mark.parametrize("name", ["train", "convert"])
-def test_a_disk_that_takes_no_more_leaves_earlier_results_whole(trackalt, earlier, name):
+def test_a_disk_that_takes_no_more_leaves_earlier_results_whole(files_in, trackalt, earlier, name):
     folder, commands = earlier
-    before = files(folder)
+    before = files_in(folder)
     room = len(before[folder / ("run/run.npz" if name == "train" else "site.trackalt")]) - 1000
     done = trackalt(*commands[name], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
     assert done.returncode == 2
     assert "no room" in done.stderr
-    assert files(folder) == before
+    assert files_in(folder) == before

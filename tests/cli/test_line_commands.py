@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
@@ -15,11 +16,7 @@ from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.recording.file import EntryKind, RecordingReader
 from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER, encode_updates
 from trackalt_bridge.wire.formats import ASTERIX
-
-
-def trackalt(*arguments):
-    command = [sys.executable, "-m", "trackalt", *arguments]
-    return subprocess.run(command, input="", capture_output=True, text=True, timeout=400)
+from trackalt_hardware.local_run import Pty
 
 
 def assert_refused(done, cause):
@@ -28,40 +25,38 @@ def assert_refused(done, cause):
     assert "Traceback" not in done.stderr
 
 
-def test_a_missing_port_exits_2(model_path, site, tmp_path):
+def test_a_missing_port_exits_2(trackalt, model_path, site, tmp_path):
     port = tmp_path / "ttyUSB9"
     assert_refused(trackalt("run", model_path, "--in", port), "no such port")
     assert_refused(trackalt("harness", model_path, site / "test-tracks.csv.gz", "--port", port), "no such port")
 
 
-def test_a_damaged_model_exits_2(model_path, tmp_path):
+def test_a_damaged_model_exits_2(trackalt, model_path, tmp_path):
     cut = tmp_path / "cut.trackalt"
     cut.write_bytes(model_path.read_bytes()[:1000])
-    assert_refused(trackalt("run", cut, "--in", "-"), "cut.trackalt")
+    assert_refused(trackalt("run", cut, "--in", "-", input=""), "cut.trackalt")
 
 
-def test_the_harness_passes_a_run_of_its_own(model_path, site):
+def test_the_harness_passes_a_run_of_its_own(trackalt, model_path, site):
     tracks = site / "test-tracks.csv.gz"
-    done = trackalt("harness", model_path, tracks, "--json")
+    done = trackalt("harness", model_path, tracks, "--json", fresh=True)
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"], report["mismatched"]) == (0, True, 0)
     assert report["sent"] == report["answered"] == len(gzip.decompress(tracks.read_bytes()).splitlines()) - 1
     assert 0 < report["latency_p50_ms"] <= report["latency_p99_ms"]
 
 
-def test_a_silent_device_exits_1_and_says_so(model_path, site):
-    ours, theirs = os.openpty()
-    with os.fdopen(ours), os.fdopen(theirs):
-        port = os.ttyname(theirs)
+def test_a_silent_device_exits_1_and_says_so(trackalt, model_path, site):
+    with closing(Pty()) as pty:
         done = trackalt(
-            "harness", model_path, site / "test-tracks.csv.gz", "--port", port, "--timeout", "0.3", "--json"
+            "harness", model_path, site / "test-tracks.csv.gz", "--port", pty.name, "--timeout", "0.3", "--json"
         )
     assert (done.returncode, json.loads(done.stdout)["passed"]) == (1, False)
     assert "silent" in done.stderr
 
 
 @pytest.mark.parametrize("format_name", ["jsonl", "frames", "asterix"])
-def test_the_harness_passes_in_formats_that_round(model_path, updates, tmp_path, format_name):
+def test_the_harness_passes_in_formats_that_round(trackalt, model_path, updates, tmp_path, format_name):
     tracks = tmp_path / "tracks.csv"
     tracks.write_bytes(UPDATE_HEADER + encode_updates(updates))
     done = trackalt("harness", model_path, tracks, "--format", format_name, "--json")
@@ -69,7 +64,7 @@ def test_the_harness_passes_in_formats_that_round(model_path, updates, tmp_path,
     assert json.loads(done.stdout)["answered"] == len(updates)
 
 
-def test_a_killed_record_keeps_every_byte_and_is_never_overwritten(tmp_path):
+def test_a_killed_record_keeps_every_byte_and_is_never_overwritten(trackalt, tmp_path):
     path, data = tmp_path / "new" / "night.rec", bytes(range(256)) * 9
     absent = "dict.fromkeys(['numba', 'pandas', 'pyarrow'])"
     program = f"import sys; sys.modules.update({absent}); import trackalt.__main__"
@@ -80,7 +75,7 @@ def test_a_killed_record_keeps_every_byte_and_is_never_overwritten(tmp_path):
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    assert_refused(trackalt("record", "--in", "-", "-o", path), "exists")
+    assert_refused(trackalt("record", "--in", "-", "-o", path, input=""), "exists")
     with path.open("rb") as file:
         reader = RecordingReader(file)
         assert (reader.format_name, b"".join(entry.data for entry in reader)) == ("frames", data)

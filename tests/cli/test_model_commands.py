@@ -11,7 +11,7 @@ HEADER = "time,track_id,lat_deg,lon_deg,alt_m\n"
 
 
 def test_correct_writes_the_engines_answers_under_a_header(trackalt, site, model_path, answer, updates):
-    done = trackalt("correct", model_path, site / "test-tracks.csv.gz")
+    done = trackalt("correct", model_path, site / "test-tracks.csv.gz", fresh=True)
     assert done.stdout.encode().startswith(ANSWER_HEADER + encode_answers(answer(updates[:50])))
     assert done.stdout.count("\n") == gzip.decompress((site / "test-tracks.csv.gz").read_bytes()).count(b"\n")
 
@@ -59,7 +59,9 @@ def test_inspect_gives_a_models_held_out_figures(trackalt, model_path, model):
 )
 def test_unusable_tracks_stop_train_with_the_cause(trackalt, site, tmp_path, content, cause):
     (tmp_path / "tracks.csv").write_text(content)
-    done = trackalt("train", tmp_path / "tracks.csv", "--truth", site / "train-truth.csv.gz", "-o", tmp_path / "run")
+    done = trackalt(
+        "train", tmp_path / "tracks.csv", "--truth", site / "train-truth.csv.gz", "-o", tmp_path / "run", fresh=True
+    )
     assert (done.returncode, done.stderr.partition("\n[tracks]")[0].strip().count("\n")) == (2, 0)
     assert cause in done.stderr
     assert not (tmp_path / "run").exists()

@@ -19,10 +19,6 @@ def run(line):
     cli(shlex.split(line), standalone_mode=False)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -61,18 +57,18 @@ def here(tmp_path, monkeypatch):
         "demo -o .",
     ],
 )
-def test_an_output_never_replaces_an_input(here, line):
-    before = contents(here)
+def test_an_output_never_replaces_an_input(files_in, here, line):
+    before = files_in(here)
     with pytest.raises(InputError, match=r"would be lost|input folder|two outputs"):
         run(line)
-    assert contents(here) == before
+    assert files_in(here) == before
 
 
-def test_simulate_replaces_its_own_files_until_one_is_edited(here):
+def test_simulate_replaces_its_own_files_until_one_is_edited(files_in, here):
     run("simulate -o site --hours 0.1")
-    first = contents(here)
+    first = files_in(here)
     run("simulate -o site --hours 0.1 --seed 1")
-    assert contents(here) != first
+    assert files_in(here) != first
     (here / "site/radars.csv").write_text("radar_id,lat_deg,lon_deg,alt_m\n1,5,5,5\n")
     with pytest.raises(InputError, match=r"radars\.csv would be lost"):
         run("simulate -o site --hours 0.1")

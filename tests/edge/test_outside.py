@@ -26,11 +26,6 @@ def clean(answer, day):
     return answer(day.updates)
 
 
-@pytest.fixture
-def engine(model):
-    return Engine(model)
-
-
 def assert_cautious(answers, clean, day, rows):
     """These rows are `outside`, with wider bounds that hold, and no worse than the tracker."""
     answers, true_alt_m = answers[rows], day.true_alt_m[rows]

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-import tty
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -17,27 +17,24 @@ from trackalt_bridge.wire.csv.encoder import encode_answers, encode_updates
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import load_model
 from trackalt_hardware.harness.link import Link
+from trackalt_hardware.local_run import LocalRun, run_command
 
 RUN = [sys.executable, "-m", "trackalt", "run"]
 PATIENCE_S = 180  # enough to compile the engine on a busy machine
 
 
-class Device:
+class Device(LocalRun):
     """A `run` on one pseudo-terminal, and the lines that it has written."""
 
     def __init__(self, model_path, *options):
-        self.ours, self.theirs = os.openpty()
-        tty.setraw(self.theirs)
-        os.set_blocking(self.ours, False)
-        port = os.ttyname(self.theirs)
-        self.process = subprocess.Popen([*RUN, model_path, "--in", port, "--out", port, *options])
-        self.link = Link(self.ours, b"\n")
+        super().__init__(run_command(model_path, *options))
+        self.link = Link(self.pty.ours, b"\n")
         self.answers, self.statuses = [], []
 
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
         while not condition():
-            assert time.monotonic() < deadline and self.process.poll() is None
+            assert time.monotonic() < deadline and not self.ended, self.messages()
             for line in self.link.exchange(0.1):
                 if line.startswith(b"#"):
                     self.statuses.append(json.loads(line[1:]))
@@ -49,23 +46,17 @@ class Device:
         self.wait_until(lambda: not self.link.unsent)
 
     def send_without_reading(self, data):
-        os.set_blocking(self.ours, True)
-        with open(self.ours, "wb", closefd=False) as line:
+        os.set_blocking(self.pty.ours, True)
+        with open(self.pty.ours, "wb", closefd=False) as line:
             line.write(data)
-        os.set_blocking(self.ours, False)
+        os.set_blocking(self.pty.ours, False)
 
 
 @pytest.fixture
 def device(model_path, request):
-    device = Device(model_path, *getattr(request, "param", ()))
-    try:
+    with closing(Device(model_path, *getattr(request, "param", ()))) as device:
         device.wait_until(lambda: device.statuses)
         yield device
-    finally:
-        device.process.kill()
-        device.process.wait()
-        os.close(device.ours)
-        os.close(device.theirs)
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import time
-import tty
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.service import saved_calibration
 from trackalt_edge.service.saved_calibration import SavedCalibration
 from trackalt_hardware.harness.link import Link
+from trackalt_hardware.local_run import Pty
 
 PATIENCE_S = 180  # enough to compile the engine on a busy machine
 # `trackalt run`, with a status ten times a second.
@@ -40,18 +40,13 @@ class Cable:
         self.path, self.link, self.lines = path, None, []
 
     def plug(self):
-        self.ends = os.openpty()
-        tty.setraw(self.ends[1])
-        os.set_blocking(self.ends[0], False)
-        self.link = Link(self.ends[0], b"\n")
-        self.path.symlink_to(os.ttyname(self.ends[1]))
+        self.pty = Pty(self.path)
+        self.link = Link(self.pty.ours, b"\n")
 
     def unplug(self):
         if self.link:
-            self.path.unlink()
+            self.pty.close()
             self.link = None
-            for end in self.ends:
-                os.close(end)
 
     @property
     def answers(self):
@@ -204,11 +199,6 @@ def test_calibration_is_saved_at_sigterm_and_resumed_and_a_replay_after_a_reset_
     assert first["radar_shift_deg"] == cabinet.status["radar_shift_deg"] and any(first["radar_shift_deg"].values())
     assert [line for line in lines if line[0] != "#"] == encode_answers(answer(replay)).decode().splitlines()
     assert file.read_bytes() == saved
-
-
-@pytest.fixture
-def engine(model):
-    return Engine(model)
 
 
 def test_calibration_is_saved_while_running_and_a_damaged_file_is_ignored(engine, updates, tmp_path, monkeypatch):

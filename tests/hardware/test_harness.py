@@ -7,13 +7,12 @@ import socket
 import subprocess
 import sys
 import threading
-import tty
-import zlib
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from xml.etree import ElementTree
 
 import pytest
 
+from tests.lines import checked
 from trackalt import api
 from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.ports.serial import LineSettings
@@ -22,9 +21,14 @@ from trackalt_bridge.wire.formats import CSV, FORMATS
 from trackalt_bridge.wire.protocol import Reset
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import load_model
-from trackalt_hardware.harness.trial import run_harness
+from trackalt_hardware.harness.trial import HarnessSettings, run_harness
+from trackalt_hardware.local_run import Pty
 
 UPDATES = 200
+
+
+def tried(model_path, tracks, port=None, **settings):
+    return run_harness(model_path, tracks, HarnessSettings(port, **settings))
 
 
 def written(path, updates):
@@ -39,10 +43,9 @@ def recording(updates, tmp_path):
 
 @contextmanager
 def pty():
-    ours, theirs = os.openpty()
-    with os.fdopen(ours), os.fdopen(theirs):
-        tty.setraw(theirs)
-        yield ours, os.ttyname(theirs)
+    with closing(Pty()) as line:
+        os.set_blocking(line.ours, True)
+        yield line.ours, line.name
 
 
 def at(place, fault):
@@ -83,7 +86,7 @@ def simulated_device(model_path, fault=lambda _, record: record, model_id=None, 
 def with_cell(line, column, change):
     cells = line[: line.index(b"*")].split(b",")
     cells[column] = change(cells[column])
-    return b"%s*%08x\n" % (b",".join(cells), zlib.crc32(b",".join(cells)))
+    return checked(b",".join(cells)) + b"\n"
 
 
 def altered(line):
@@ -119,7 +122,7 @@ def free_udp_port():
 )
 def test_one_faulty_answer_fails_the_device_and_is_named(model_path, recording, fault, counts, reason):
     with simulated_device(model_path, at(50, fault)) as port:
-        report = run_harness(model_path, recording, port)
+        report = tried(model_path, recording, port)
     assert (report.passed, report.sent) == (False, UPDATES)
     assert (report.lost, report.mismatched, report.garbled) == counts
     assert report.identical == UPDATES - report.lost - report.mismatched
@@ -130,32 +133,30 @@ def test_a_true_device_passes_with_either_line_end(model_path, recording):
     with simulated_device(
         model_path, lambda number, line: line.replace(b"\n", b"\r\n") if number % 2 else line
     ) as port:
-        report = run_harness(model_path, recording, port)
+        report = tried(model_path, recording, port)
     assert (report.passed, report.answered) == (True, UPDATES)
 
 
 def test_a_device_with_another_model_is_sent_no_update(model_path, recording):
     with simulated_device(model_path, lambda number, line: line, model_id="other") as port:
-        report = run_harness(model_path, recording, port)
+        report = tried(model_path, recording, port)
     assert (report.passed, report.sent) == (False, 0)
     assert "runs model other" in report.summary()
 
 
 def test_asterix_is_refused_for_a_device_that_has_already_read_updates(model, model_path, recording):
     status = json.dumps({"model_id": model.manifest.model_id, "tracks": 0, "updates": 5}).encode()
-    ours, theirs = os.openpty()
     done = threading.Event()
 
     def report_now_and_then():
         while not done.wait(0.05):
             os.write(ours, CSV.answers.encode_status(status))
 
-    with os.fdopen(ours), os.fdopen(theirs):
-        tty.setraw(theirs)
+    with pty() as (ours, port):
         thread = threading.Thread(target=report_now_and_then)
         thread.start()
         try:
-            report = run_harness(model_path, recording, os.ttyname(theirs), format_name="asterix")
+            report = tried(model_path, recording, port, format_name="asterix")
         finally:
             done.set()
             thread.join()
@@ -165,7 +166,7 @@ def test_asterix_is_refused_for_a_device_that_has_already_read_updates(model, mo
 
 def test_a_device_that_falls_silent_times_out(model_path, recording):
     with simulated_device(model_path, lambda number, line: line if number < 50 else b"") as port:
-        report = run_harness(model_path, recording, port, timeout_s=2)
+        report = tried(model_path, recording, port, timeout_s=2)
     assert (report.passed, report.answered) == (False, 50)
     assert "no awaited answer" in report.summary()
 
@@ -174,13 +175,13 @@ def test_a_device_that_falls_silent_times_out(model_path, recording):
 def test_a_garbled_answer_costs_one_answer_in_other_formats_too(model_path, recording, format_name):
     fault = at(50, lambda record: record[:5] + b"\xff\xfe" + record[5:])
     with simulated_device(model_path, fault, wire=FORMATS[format_name]) as port:
-        report = run_harness(model_path, recording, port, format_name=format_name)
+        report = tried(model_path, recording, port, format_name=format_name)
     assert (failed(report), report.lost, report.identical) == (["loss", "damage"], 1, UPDATES - 1)
 
 
 def test_noise_is_told_from_silence_and_kept_in_the_transcript(model_path, recording, tmp_path):
     with pty() as (back, answers), simulated_device(model_path, write=lambda _: os.write(back, b"\xf8\x80")) as port:
-        report = run_harness(model_path, recording, port, timeout_s=1, answers=answers, transcript=tmp_path / "log")
+        report = tried(model_path, recording, port, timeout_s=1, answers=answers, transcript=tmp_path / "log")
     assert failed(report) == ["responds"]
     assert "garbled" in report.summary() and "silent" not in report.summary()
     assert r"< \xf8\x80" in (tmp_path / "log").read_text()
@@ -189,14 +190,14 @@ def test_noise_is_told_from_silence_and_kept_in_the_transcript(model_path, recor
 def test_an_update_damaged_on_its_way_in_is_blamed_on_that_line(model_path, recording, updates):
     start = encode_updates(updates[:1])[:24]
     with simulated_device(model_path, hear=lambda data: data.replace(start, b"x" + start)) as port:
-        report = run_harness(model_path, recording, port)
+        report = tried(model_path, recording, port)
     assert report.lost == 1
     assert "could not read 1," in report.summary()
 
 
 def test_another_runtimes_rounding_passes_unless_exact_and_is_not_called_identical(model_path, recording):
     with simulated_device(model_path, shifted(0.1)) as port:
-        lenient, exact = (run_harness(model_path, recording, port, exact=exact) for exact in (False, True))
+        lenient, exact = (tried(model_path, recording, port, exact=exact) for exact in (False, True))
     assert (lenient.passed, lenient.identical, lenient.largest_difference_m) == (True, 0, 0.1)
     assert (failed(exact), exact.mismatched) == (["answers"], UPDATES)
 
@@ -205,14 +206,14 @@ def test_losing_the_first_of_two_answers_for_one_time_and_track_is_no_mismatch(m
     twins = updates[[*range(51), *range(50, 100)]]
     twins["alt_m"][51] += 3000
     with simulated_device(model_path, at(50, lambda line: b"")) as port:
-        report = run_harness(model_path, written(tmp_path / "twins.csv", twins), port)
+        report = tried(model_path, written(tmp_path / "twins.csv", twins), port)
     assert (failed(report), report.lost) == (["loss"], 1)
 
 
 def test_answers_may_come_on_a_second_line_with_its_own_baud_rate(model_path, recording, tmp_path):
     settings, log = LineSettings(baud=9600, stop_bits=2, out_baud=19200), tmp_path / "log"
     with pty() as (back, answers), simulated_device(model_path, write=lambda data: os.write(back, data)) as port:
-        report = run_harness(model_path, recording, port, settings, answers=answers, pace=500, transcript=log)
+        report = tried(model_path, recording, port, line=settings, answers=answers, pace=500, transcript=log)
     assert (report.passed, report.identical) == (True, UPDATES)
     lines = [line.split(b" ", 2) for line in log.read_bytes().splitlines()]
     for way, baud, share in ((b">", 9600, report.line_share_updates), (b"<", 19200, report.line_share_answers)):
@@ -228,7 +229,7 @@ def test_answers_may_come_by_udp(model_path, recording):
         socket.socket(type=socket.SOCK_DGRAM) as sender,
         simulated_device(model_path, write=lambda data: sender.sendto(data, address)) as port,
     ):
-        report = run_harness(model_path, recording, port, answers=f"udp://127.0.0.1:{address[1]}")
+        report = tried(model_path, recording, port, answers=f"udp://127.0.0.1:{address[1]}")
     assert (report.passed, report.identical, report.line_share_answers) == (True, UPDATES, None)
 
 
@@ -237,7 +238,7 @@ def test_a_real_run_passes_with_asterix_over_udp(model_path, recording):
     command = [sys.executable, "-m", "trackalt", "run", model_path, "--format", "asterix", "--in", port]
     with subprocess.Popen([*command, "--out", answers]) as device:
         try:
-            report = run_harness(model_path, recording, port, format_name="asterix", timeout_s=120, answers=answers)
+            report = tried(model_path, recording, port, format_name="asterix", timeout_s=120, answers=answers)
         finally:
             device.terminate()
     assert (report.passed, report.identical) == (True, UPDATES)
@@ -247,7 +248,7 @@ def test_a_pace_waits_out_pauses_even_after_a_loss_and_skips_jumps_of_the_clock(
     paused = updates[:6].copy()
     paused["time"] = paused["time"][0] + [0, 1, 2, 52, 86400, 86410]
     with simulated_device(model_path, at(2, lambda line: b"")) as port:
-        report = run_harness(model_path, written(tmp_path / "paused.csv", paused), port, timeout_s=1.5, pace=25)
+        report = tried(model_path, written(tmp_path / "paused.csv", paused), port, timeout_s=1.5, pace=25)
     assert (failed(report), report.answered) == (["loss"], 5)
     assert report.duration_s >= 62 / 25
 
@@ -256,9 +257,9 @@ def test_accuracy_is_of_the_devices_own_answers(model_path, updates, site, tmp_p
     tracks, truth = written(tmp_path / "tracks.csv", updates), [site / "test-truth.csv.gz"]
     scores = api.evaluate(model_path, [tracks], truth).scores
     with simulated_device(model_path, shifted(500)) as port:
-        wrong = run_harness(model_path, tracks, port, truth=truth).accuracy
+        wrong = tried(model_path, tracks, port, truth=truth).accuracy
     assert wrong.corrected_bias_m == pytest.approx(scores.corrected_bias_m - 500, abs=1)
-    undated = run_harness(model_path, tracks, format_name="asterix", truth=truth)
+    undated = tried(model_path, tracks, format_name="asterix", truth=truth)
     assert (undated.passed, undated.tolerance) == (True, 0)
     assert undated.accuracy.tracker_rmse_m == pytest.approx(scores.tracker_rmse_m, rel=0.02)
 
@@ -282,7 +283,7 @@ def test_the_reports_name_the_failed_check_and_keep_text_as_text(model_path, rec
         (["--pace", "0"], "no pace"),
         (["--pace", "nan"], "no pace"),
         (["--junit", "tracks.csv"], "also an input"),
-        (["--junit", "out", "--transcript", "./out"], "one file"),
+        (["--junit", "out", "--transcript", "./out"], "two outputs"),
         (["--answers", "ttyUSB1"], "needs --port"),
     ],
 )
@@ -312,12 +313,11 @@ def hearing_lines(change):
 
 
 def is_sound(line):
-    return line.startswith((b"#reset", b"time")) or line[-9:] == b"*%08x" % zlib.crc32(line[:-9])
+    return line.startswith((b"#reset", b"time")) or line == checked(line[:-9])
 
 
 def trusting(line):
-    body = line.partition(b"*")[0]
-    return b"%s*%08x" % (body, zlib.crc32(body)) if line else line
+    return checked(line.partition(b"*")[0]) if line else line
 
 
 @pytest.mark.parametrize(
@@ -330,8 +330,8 @@ def trusting(line):
 )
 def test_a_device_that_mishandles_damage_fails_only_with_faults(model_path, recording, change, check):
     with simulated_device(model_path, hear=hearing_lines(change)) as port:
-        assert run_harness(model_path, recording, port).passed
-        assert check in failed(run_harness(model_path, recording, port, timeout_s=2, faults=True))
+        assert tried(model_path, recording, port).passed
+        assert check in failed(tried(model_path, recording, port, timeout_s=2, faults=True))
 
 
 def test_a_device_that_stays_out_of_step_after_damage_fails(model_path, recording):
@@ -342,6 +342,6 @@ def test_a_device_that_stays_out_of_step_after_damage_fails(model_path, recordin
         return line if soundness[-2] else b"?"
 
     with simulated_device(model_path, hear=hearing_lines(slow_to_recover)) as port:
-        report = run_harness(model_path, recording, port, timeout_s=1, faults=True)
+        report = tried(model_path, recording, port, timeout_s=1, faults=True)
     assert "loss" in failed(report)
     assert "back in step" in report.summary()

@@ -1,5 +1,6 @@
 """The acceptance test of a device."""
 
+import dataclasses
 import math
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +11,6 @@ import click
 from trackalt.cli.command import INPUT, OUTPUT, command, show
 from trackalt.cli.options import feed_options, json_option, line_options, truth_datum_option
 from trackalt_bridge.atomic import replacing
-from trackalt_bridge.feed import Feed
 
 
 def _pace(text: str) -> float | None:
@@ -53,25 +53,7 @@ def _pace(text: str) -> float | None:
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE.json", help="Write the report as JSON.")
 @click.option("--junit", type=OUTPUT, metavar="FILE.xml", help="Write the report as JUnit XML.")
 @click.option("--transcript", type=OUTPUT, metavar="FILE", help="Write every record sent and received, with its time.")
-def harness(
-    model: Path,
-    tracks: Path,
-    port: str | None,
-    answers: str | None,
-    format_name: str,
-    pace: float | None,
-    exact: bool,
-    faults: bool,
-    timeout_s: float,
-    truth: tuple[Path, ...],
-    truth_datum: str | None,
-    feed: Feed,
-    as_json: bool,
-    output: Path | None,
-    junit: Path | None,
-    transcript: Path | None,
-    **settings: Any,
-) -> None:
+def harness(model: Path, tracks: Path, as_json: bool, output: Path | None, junit: Path | None, **settings: Any) -> None:
     """Replay a recording to a device, and check every answer.
 
     Resets the device; ASTERIX and UDP input have no reset, so restart its service first.
@@ -80,25 +62,10 @@ def harness(
     import msgspec
 
     from trackalt_bridge.ports.serial import LineSettings
-    from trackalt_hardware.harness.trial import run_harness
+    from trackalt_hardware.harness.trial import HarnessSettings, run_harness
 
-    report = run_harness(
-        model,
-        tracks,
-        port,
-        LineSettings(**settings),
-        format_name,
-        timeout_s,
-        feed,
-        answers=answers,
-        pace=pace,
-        exact=exact,
-        faults=faults,
-        truth=truth,
-        truth_datum=truth_datum,
-        transcript=transcript,
-        report_on_interrupt=True,
-    )
+    line = LineSettings(**{field.name: settings.pop(field.name) for field in dataclasses.fields(LineSettings)})
+    report = run_harness(model, tracks, HarnessSettings(line=line, report_on_interrupt=True, **settings))
     as_object = msgspec.json.encode(report)
     show(as_object if as_json else report.summary())
     for path, content in ((output, as_object + b"\n"), (junit, report.junit_xml(f"{tracks.name} to {model.name}"))):

@@ -13,7 +13,8 @@ from trackalt_bridge.ports.opening import require_ports
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Updates, track_ids
 from trackalt_bridge.wire.formats import CSV
 from trackalt_edge.model.file import load_model
-from trackalt_hardware.bench.driver import Driver, run_command
+from trackalt_hardware.bench.driver import Driver
+from trackalt_hardware.local_run import run_command
 
 LIVE_TRACKS = 200
 RUNS = 5
@@ -76,7 +77,7 @@ def measure_board(model: Path, updates_per_run: int) -> BoardSpeed:
     require_ports()
     lone = min(LONE_UPDATES, updates_per_run)
     stream = many_tracks(load_model(model).sample, LIVE_TRACKS, RUNS * (updates_per_run + lone))
-    with closing(Driver(run_command(model, CSV), CSV)) as driver:
+    with closing(Driver(run_command(model), CSV)) as driver:
         runs = []
         for part in np.split(stream, RUNS):
             per_s = 1e6 / driver.cost_us(part[:-lone])

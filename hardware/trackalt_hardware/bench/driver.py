@@ -3,9 +3,6 @@
 import os
 import re
 import select
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,9 +14,8 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import Floats, Status, Updates, track_ids
 from trackalt_bridge.wire.protocol import UpdateFormat
+from trackalt_hardware.local_run import LocalRun
 
-# Stands for the pty's name in a command.
-PORT = "{port}"
 # How a status starts, in every format.
 STATUS_START = b'{"model_id"'
 # A first start compiles, which takes minutes on a small board.
@@ -30,10 +26,6 @@ PAUSE_S = 0.0005
 
 _BLOCK_UPDATES = 1000
 _SAMPLES = 500
-
-
-def run_command(model: Path, wire: UpdateFormat) -> list[str]:
-    return [sys.executable, "-m", "trackalt", "run", str(model), "--in", PORT, "--out", PORT, "--format", wire.name]
 
 
 @contextmanager
@@ -70,16 +62,11 @@ class Driver:
         measured, self._core = measured_core(), min(os.sched_getaffinity(0))
         self._has_own_core = measured != self._core
         with ExitStack() as stack:
-            self._pty, far_end = os.openpty()
-            stack.callback(os.close, self._pty)
-            stack.callback(os.close, far_end)
-            os.set_blocking(self._pty, False)
-            self._log = stack.enter_context(tempfile.TemporaryFile())
-            arguments = [os.ttyname(far_end) if word == PORT else word for word in command]
             started = time.perf_counter()
             with pinned(measured):
-                self._process = stack.enter_context(subprocess.Popen(arguments, stderr=self._log))
-            stack.callback(self._process.kill)
+                self._run = LocalRun(command)
+            stack.callback(self._run.close)
+            self._pty = self._run.pty.ours
             while not self._received:
                 self._wait(False, READY_WITHIN_S)
                 self._receive()
@@ -132,7 +119,7 @@ class Driver:
         return np.array(latencies_s) * 1e6
 
     def peak_memory_mb(self) -> float:
-        return peak_memory_mb(self._process.pid)
+        return peak_memory_mb(self._run.process.pid)
 
     def idle_cpu_percent(self, wait_s: float) -> float:
         before_s = self._cpu_s()
@@ -141,7 +128,7 @@ class Driver:
 
     def _cpu_s(self) -> float:
         # proc_pid_stat(5): utime and stime are fields 14 and 15, and the name in brackets is field 2.
-        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        user, system = Path(f"/proc/{self._run.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def _wait(self, to_write: bool, within_s: float) -> tuple[bool, bool]:
@@ -151,9 +138,8 @@ class Driver:
             readable, writable, _ = select.select([self._pty], [self._pty] * to_write, [], 0.2)
             if readable or writable:
                 return bool(readable), bool(writable)
-            if self._process.poll() is not None:
-                self._log.seek(0)
-                raise InputError(f"The measured process ended: {self._log.read().decode(errors='replace').strip()}")
+            if self._run.ended:
+                raise InputError(f"The measured process ended: {self._run.messages()}")
         raise InputError(f"No answer came for {within_s:g} s. Measure again on a quiet machine.")
 
     def _receive(self) -> int:

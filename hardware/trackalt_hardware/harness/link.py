@@ -3,26 +3,23 @@
 import dataclasses
 import os
 import select
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import open_ports, require_ports
+from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.port import Port
 from trackalt_bridge.ports.serial import LineSettings, PortLost, SerialPort
 from trackalt_bridge.ports.standard import STANDARD_STREAM
 from trackalt_bridge.ports.udp import NotSent, is_udp
+from trackalt_hardware.local_run import LocalRun, run_command
 
 _READ_BYTES = 2**16
 # Noise with no terminator in it must not fill the memory.
 _MAX_RECORD_BYTES = 2**16
-_EXIT_WITHIN_S = 10.0
 _GONE = "The device's port has gone: it was unplugged, or its far end was closed."
 
 
@@ -125,28 +122,10 @@ def device_on_port(name: str, answers: str | None, settings: LineSettings, termi
 @contextmanager
 def device_on_pty(model_path: Path, options: list[str], terminator: bytes) -> Iterator[Link]:
     """A `trackalt run` in a process of its own, which is stopped at the end of the block."""
-    require_ports()
-    import tty
-
-    ours, theirs = os.openpty()
-    with os.fdopen(ours, "rb", 0), os.fdopen(theirs, "rb", 0), tempfile.TemporaryFile("w+") as messages:
-        tty.setraw(theirs)  # or it echoes what we send until `run` has opened it
-        os.set_blocking(ours, False)
-        port = os.ttyname(theirs)
-        arguments = ["run", str(model_path.resolve()), "--in", port, "--out", port, *options]
-        process = subprocess.Popen([sys.executable, "-m", "trackalt", *arguments], stderr=messages)
+    with closing(LocalRun(run_command(model_path.resolve(), *options))) as run:
 
         def check_alive() -> None:
-            if process.poll() is not None:
-                messages.seek(0)
-                raise DeviceFailed(f"`trackalt run` ended with status {process.returncode}: {messages.read().strip()}")
+            if run.ended:
+                raise DeviceFailed(f"`trackalt run` ended with status {run.process.returncode}: {run.messages()}")
 
-        try:
-            yield Link(ours, terminator, check_alive)
-        finally:
-            process.terminate()
-            try:
-                process.wait(_EXIT_WITHIN_S)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        yield Link(run.pty.ours, terminator, check_alive)

@@ -27,81 +27,73 @@ from trackalt_hardware.harness.report import HarnessReport
 from trackalt_hardware.harness.script import Script, Step
 from trackalt_hardware.harness.verdict import bytes_per_s, verdict
 
-TIMEOUT_S = 10.0
 # The first `run` on a machine compiles the engine.
 _START_TIMEOUT_S = 300.0
 
 
-def run_harness(
-    model_path: Path,
-    tracks_path: Path,
-    port: str | None = None,
-    settings: LineSettings | None = None,
-    format_name: str = "csv",
-    timeout_s: float = TIMEOUT_S,
-    feed: Feed = PLAIN_FEED,
-    *,
-    answers: str | None = None,
-    pace: float | None = None,
-    exact: bool = False,
-    faults: bool = False,
-    truth: Sequence[Path] = (),
-    truth_datum: str | None = None,
-    transcript: Path | None = None,
-    report_on_interrupt: bool = False,
-) -> HarnessReport:
-    """Test the device on `port`, or else a `trackalt run` on a pseudo-terminal. A device that fails raises nothing.
+@dataclasses.dataclass(frozen=True)
+class HarnessSettings:
+    """Which device is tested, and how."""
 
-    `pace` is a multiple of the recorded speed, or None for the line's limit. Our own `run` is always held to `exact`.
-    """
-    if answers and not port:
+    port: str | None = None  # where the device reads; None starts a `trackalt run` on a pseudo-terminal
+    answers: str | None = None  # where it answers, if not on `port`
+    line: LineSettings = dataclasses.field(default_factory=LineSettings)
+    format_name: str = "csv"
+    feed: Feed = PLAIN_FEED
+    timeout_s: float = 10.0  # how long the device may be silent
+    pace: float | None = None  # a multiple of the recorded speed, or None for the line's limit
+    exact: bool = False  # allow nothing for another runtime's rounding, as always for our own `run`
+    faults: bool = False
+    truth: Sequence[Path] = ()
+    truth_datum: str | None = None
+    transcript: Path | None = None
+    report_on_interrupt: bool = False
+
+
+def run_harness(model_path: Path, tracks_path: Path, settings: HarnessSettings | None = None) -> HarnessReport:
+    """A device that fails raises nothing: the report says why."""
+    settings = settings or HarnessSettings()
+    port, truth, transcript = settings.port, settings.truth, settings.transcript
+    if settings.answers and not port:
         raise InputError("--answers needs --port, where the updates go. Leave out both to test this machine.")
-    settings, model, datagrams = settings or LineSettings(), load_model(model_path), is_udp(port or "")
+    model, datagrams = load_model(model_path), is_udp(port or "")
     remembered = model.manifest.training.columns
-    if datagrams and FORMATS[format_name] is CSV and remembered and remembered.tracks:
+    if datagrams and FORMATS[settings.format_name] is CSV and remembered and remembered.tracks:
         raise InputError(
             "Over UDP this model reads a vendor's columns, which the harness cannot write. "
             "Test it on a serial port, or in another --format."
         )
-    feed = model.manifest.training.feed(feed)
-    wire, line_feed, run_options = _line(format_name, feed, datagrams)
-    if faults and (datagrams or wire.name == ASTERIX.name):
+    feed = model.manifest.training.feed(settings.feed)
+    wire, line_feed, run_options = _line(settings.format_name, feed, datagrams)
+    if settings.faults and (datagrams or wire.name == ASTERIX.name):
         raise InputError("--faults needs a serial --port, and --format csv, frames or jsonl.")
-    saboteur = Saboteur(wire) if faults else None
-    scorer = Scorer(tracks_path, truth, feed, truth_datum, model.manifest.datum) if truth else None
+    saboteur = Saboteur(wire) if settings.faults else None
+    scorer = Scorer(tracks_path, truth, feed, settings.truth_datum, model.manifest.datum) if truth else None
     script = Script(Engine(model), wire, line_feed, datagrams, keep=bool(truth))
     batches = script.batches(stream_tracks(tracks_path, feed=feed))
     first = next(batches, None)  # a recording that the format cannot carry is refused before any start
     if first is None:
         raise InputError(f"{tracks_path} holds no update that {wire.name} can carry. `trackalt inspect` says more.")
-    ledger = Ledger(wire, RUNTIME_TOLERANCE if port and not exact else 0.0, keep=bool(truth))
+    ledger = Ledger(wire, RUNTIME_TOLERANCE if port and not settings.exact else 0.0, keep=bool(truth))
     device = (
-        device_on_port(port, answers, settings, wire.answers.terminator)
+        device_on_port(port, settings.answers, settings.line, wire.answers.terminator)
         if port
         else device_on_pty(model_path, run_options, wire.answers.terminator)
     )
     with replacing(transcript) if transcript else nullcontext() as notes, device as link, link.transcribed(notes):
         replay = Conversation(link, wire, model.manifest.model_id, ledger)
         steps = itertools.chain([first], batches)
-        greet_within_s = timeout_s if port else _START_TIMEOUT_S
-        try:
-            stopped = _converse(
-                replay, map(saboteur.sabotage, steps) if saboteur else steps, pace, greet_within_s, timeout_s
-            )
-        except KeyboardInterrupt:
-            if not report_on_interrupt:
-                raise
-            stopped = DeviceFailed("The test was interrupted before the end of the recording.")
+        stopped = _converse(replay, map(saboteur.sabotage, steps) if saboteur else steps, settings)
     return verdict(
         replay,
         ledger,
         stopped,
         model_id=model.manifest.model_id,
         format_name=wire.name,
-        pace=pace,
+        pace=settings.pace,
         faults_sent=saboteur.faults_within(ledger.sent) if saboteur else None,
         # A pseudo-terminal has no limit to reach, but at a set pace it shows what a line would need.
-        capacities=_capacities(port or "", answers, settings) if port or pace else (None, None),
+        capacities=_capacities(settings) if port or settings.pace else (None, None),
         accuracy=scorer.scores(script.kept, ledger.kept, wire) if scorer else None,
         warnings=scorer.warnings if scorer else [],
     )
@@ -118,20 +110,23 @@ def _line(format_name: str, feed: Feed, datagrams: bool) -> tuple[UpdateFormat, 
     return dataclasses.replace(wire, reset=b"") if datagrams else wire, line_feed, options
 
 
-def _converse(
-    replay: Conversation, batches: Iterator[list[Step]], pace: float | None, greet_within_s: float, timeout_s: float
-) -> DeviceFailed | None:
+def _converse(replay: Conversation, batches: Iterator[list[Step]], settings: HarnessSettings) -> DeviceFailed | None:
     try:
-        replay.greet(greet_within_s)
-        replay.play(batches, pace, timeout_s)
+        replay.greet(settings.timeout_s if settings.port else _START_TIMEOUT_S)
+        replay.play(batches, settings.pace, settings.timeout_s)
         replay.part()
     except DeviceFailed as failure:
         return failure
+    except KeyboardInterrupt:
+        if not settings.report_on_interrupt:
+            raise
+        return DeviceFailed("The test was interrupted before the end of the recording.")
     return None
 
 
-def _capacities(port: str, answers: str | None, settings: LineSettings) -> tuple[float | None, float | None]:
+def _capacities(settings: HarnessSettings) -> tuple[float | None, float | None]:
+    port, line = settings.port or "", settings.line
     return (
-        None if is_udp(port) else bytes_per_s(settings, settings.baud),
-        None if is_udp(answers or port) else bytes_per_s(settings, settings.out_baud or settings.baud),
+        None if is_udp(port) else bytes_per_s(line, line.baud),
+        None if is_udp(settings.answers or port) else bytes_per_s(line, line.out_baud or line.baud),
     )

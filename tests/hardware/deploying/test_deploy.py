@@ -13,6 +13,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle, deploy
 from trackalt_hardware.deploy import Device, DeviceRefused
+from trackalt_hardware.local_run import Pty
 from trackalt_hardware.payload import sha256_of
 from trackalt_hardware.run_settings import RunSettings
 
@@ -22,17 +23,18 @@ PI = Device("user@device")
 def test_the_real_service_takes_a_sound_model_with_no_traffic_and_refuses_one_that_fails_its_self_test(
     blank, models, trackalt, pytestconfig, tmp_path
 ):
-    ours, theirs = os.openpty()
-    port = os.ttyname(theirs)
-    payload = blank.payload(models[0][0], real=True, arguments=["--in", port, "--out", port])
+    pty = Pty()
+    payload = blank.payload(models[0][0], real=True, arguments=["--in", pty.name, "--out", pty.name])
     assert blank.install(payload).returncode == 0
     cache = blank.root / "var/cache/trackalt" / sha256_of(payload / "runtime.tar.gz")[:16]
     cache.parent.mkdir(parents=True)
     cache.symlink_to(pytestconfig.cache.mkdir("device"))  # compile once, and not on each run of the tests
+    if (compiled := os.environ.get("NUMBA_CACHE_DIR")) and not os.path.lexists(cache / "numba"):
+        (cache / "numba").symlink_to(compiled)
 
     done = trackalt("deploy", models[1][0], "device")
     assert done.returncode == 0, done.stderr
-    assert models[1][1] in done.stdout and models[1][1].encode() in os.read(ours, 4096)
+    assert models[1][1] in done.stdout and models[1][1].encode() in os.read(pty.ours, 4096)
 
     wrong = load_model(models[2][0])
     wrong.probes[:, -1] ^= 64
@@ -47,8 +49,7 @@ def test_the_real_service_takes_a_sound_model_with_no_traffic_and_refuses_one_th
     assert (status["previous_model_id"], status["status"]["updates"]) == (models[0][1], 0)
     blank.power_off()
     assert trackalt("status", "device").returncode == 1
-    os.close(ours)
-    os.close(theirs)
+    pty.close()
 
 
 def test_rollback_swaps_the_two_releases_that_are_kept(device, models):
