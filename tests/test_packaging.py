@@ -109,9 +109,10 @@ def test_a_closed_output_ends_a_command_quietly(model_path, tracks):
 
 
 def test_a_system_error_names_the_file_in_words(trackalt, tracks):
-    result = trackalt("simulate", "-o", tracks / "site", "--hours", 0.1)
+    folder = tracks.with_name("x" * 300)
+    result = trackalt("simulate", "-o", folder, "--hours", 0.1)
     assert result.returncode == 2
-    assert result.stderr.endswith(f"trackalt: {tracks / 'site'}: Not a directory.\n")
+    assert result.stderr.endswith(f"trackalt: {folder}: File name too long.\n")
 
 
 def test_compiled_code_holds_the_gil_when_it_calls_cpython():

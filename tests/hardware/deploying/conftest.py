@@ -57,7 +57,9 @@ esac
 
 # In place of `trackalt run`, where a test makes dozens of deploys. A word in AILMENT makes the service misbehave.
 QUICK_RUN = """
-import json, os, socket, sys, time, zipfile
+import sys
+sys.pycache_prefix = None  # or each new runtime would compile the standard library again
+import json, os, socket, time, zipfile
 model_id = json.loads(zipfile.ZipFile(sys.argv[2]).read("manifest.json"))["model_id"]
 ailment = os.environ.get(f"AILMENT_{model_id}")
 os.makedirs(os.environ["NUMBA_CACHE_DIR"], exist_ok=True)

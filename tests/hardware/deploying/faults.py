@@ -28,6 +28,11 @@ def hook(event, arguments):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+# A killed process loses no unwritten data, so flushing every disk of the host would prove nothing.
+os.sync = lambda: None
+# The stand-in service feeds the watchdog every 0.05 s, so the agent may look more often.
+sleep = time.sleep
+time.sleep = lambda seconds: sleep(seconds / 4)
 if kind == "clock":
     real = time.monotonic
     time.monotonic = lambda: real() * int(step)
