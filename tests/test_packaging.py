@@ -112,7 +112,7 @@ def test_a_system_error_names_the_file_in_words(trackalt, tracks):
     folder = tracks.with_name("x" * 300)
     result = trackalt("simulate", "-o", folder, "--hours", 0.1)
     assert result.returncode == 2
-    assert result.stderr.endswith(f"trackalt: {folder}: File name too long.\n")
+    assert result.stderr.startswith(f"trackalt: {folder}") and result.stderr.endswith(": File name too long.\n")
 
 
 def test_compiled_code_holds_the_gil_when_it_calls_cpython():
