@@ -109,14 +109,15 @@ def evaluate(
     feed: Feed = PLAIN_FEED,
     truth_datum: str | None = None,
     columns: Files = (),
+    live: bool = False,
 ) -> "Evaluation":
-    """Score a model on a recording, through the device's engine."""
+    """Score a model on a recording, through the device's engine. With `live`, it hears two thirds of the aircraft."""
     from trackalt_analysis import evaluation
     from trackalt_edge.model.file import load_model
 
     loaded, feed = load_model(Path(model)), _mapped(feed, columns)
     with _as_files(tracks=tracks, truth=truth) as files:
-        return evaluation.evaluate(loaded, files["tracks"], files["truth"], feed, truth_datum)
+        return evaluation.evaluate(loaded, files["tracks"], files["truth"], feed, truth_datum, live)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 from trackalt.python_values import REFUSALS, ArrayCells, is_pandas, label, number, refusal, time_s
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns import mapping
+from trackalt_bridge.columns.column_map import REQUIRED
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.faults import update_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.heard import HEARD, aircraft_keys, heard_points
 from trackalt_bridge.records import (
     ANSWER_NUMBERS,
     REQUIRED_COLUMNS,
@@ -45,6 +47,9 @@ StatusName: TypeAlias = Literal["ok", "warming", "coasting", "outside", "late", 
 
 # Looking at the engine's health takes as long as several single updates.
 HEALTH_EVERY_UPDATES = 1000
+
+# A program may give days of truth at once. This much takes 700 MB.
+MAX_HEARD = 2**24
 
 # What a tracker can say about an update, and the largest value of each.
 _FLAGS = {"coasting": 1, "ended": 1, "alt_source": 255}
@@ -127,9 +132,7 @@ class Corrector:
 
     def correct_table(self, table: Any) -> Any:
         """One answer for each row, in the table's order. A DataFrame gives a DataFrame with the same index."""
-        is_frame = is_pandas(table, "DataFrame")
-        if not (is_frame or isinstance(table, Mapping)):
-            raise InputError(f"A {type(table).__name__} is no table. Give a DataFrame, or a mapping of arrays.")
+        _require_table(table)
         updates, ids = self._many(table)
         tally, faults = Tally(), update_faults(updates)
         answers = self._engine.answer(tally.sift(updates, faults))
@@ -143,11 +146,25 @@ class Corrector:
             columns[name] = np.full(len(updates), absent)
             columns[name][kept] = answers[name]
         columns["status"] = _STATUS_NAMES[columns["status"]]
-        if is_frame:
+        if is_pandas(table, "DataFrame"):
             import pandas as pd
 
             return pd.DataFrame(columns, index=table.index, copy=False)
         return columns
+
+    def hear(self, truth: Any = None, /, **point: Any) -> None:
+        """Take live truth in the model's datum: a table of truth columns, or one point as keywords.
+
+        A point counts once the updates are 30 s past it, so it may be given at any time until then.
+        """
+        table = {name: [value] for name, value in point.items()} if truth is None else truth
+        source = mapping.Mapping("truth")
+        cells = _cells_of(table, source)
+        ids, indices = source.labels("aircraft_id", cells, str)
+        points = source.filled(HEARD, cells)
+        points["aircraft"] = aircraft_keys(ids)[indices]
+        named = np.array([bool(id) for id in ids], bool)[indices]
+        self._engine.listen(MAX_HEARD).add(heard_points(*(points[name][named] for name in HEARD.names or ())))
 
     def reset(self) -> None:
         """Forget every track and the live calibration, as before another recording."""
@@ -177,21 +194,12 @@ class Corrector:
 
     def _many(self, table: Any) -> tuple[Updates, NDArray[Any]]:
         """The table's updates, and their ids as text."""
-        titles = list(table)
-        names = [plain_name(str(title)) for title in titles]
+        names = [plain_name(str(title)) for title in table]
         source = self._vendors if self._vendors.is_for(names) else mapping.Mapping("tracks")
-        if missing := source.missing(names):
-            raise InputError(
-                f"The table has no column {', '.join(missing)}. Columns found: {', '.join(map(str, titles))}. "
-                f"Give {', '.join(REQUIRED_COLUMNS)} as columns."
-            )
-        wanted = {*source.numeric, *source.textual, *_FLAGS}
-        if twice := sorted(name for name in wanted if names.count(name) > 1):
-            raise InputError(f"The table has more than one column {twice[0]}. Remove or rename the others.")
-        for name in set(names) - wanted:
-            if meant := _likeliest(name, set(UPDATE_COLUMNS) - {*names, *source.mapped}, 0.8):
+        cells = _cells_of(table, source, _FLAGS)
+        for name in names:
+            if name not in cells and (meant := _likeliest(name, set(UPDATE_COLUMNS) - {*names, *source.mapped}, 0.8)):
                 self._warned.once(f"Ignoring the column {name}. If it is {meant}, rename it.")
-        cells = ArrayCells({name: table[title] for name, title in zip(names, titles, strict=True) if name in wanted})
         updates = source.updates(cells)
         for name in _FLAGS:
             if name in cells:
@@ -203,6 +211,27 @@ class Corrector:
     def _watch_health(self) -> None:
         self._unwatched = 0
         self._warned.once(*self.health().warnings)
+
+
+def _require_table(table: Any) -> None:
+    if not (is_pandas(table, "DataFrame") or isinstance(table, Mapping)):
+        raise InputError(f"A {type(table).__name__} is no table. Give a DataFrame, or a mapping of arrays.")
+
+
+def _cells_of(table: Any, source: mapping.Mapping, also: Collection[str] = ()) -> ArrayCells:
+    """The columns that the mapping reads, and these too."""
+    _require_table(table)
+    titles = list(table)
+    names = [plain_name(str(title)) for title in titles]
+    if missing := source.missing(names):
+        raise InputError(
+            f"The table has no column {', '.join(missing)}. Columns found: {', '.join(map(str, titles))}. "
+            f"Give {', '.join(REQUIRED[source.kind])} as columns."
+        )
+    wanted = {*source.numeric, *source.textual, *also}
+    if twice := sorted(name for name in wanted if names.count(name) > 1):
+        raise InputError(f"The table has more than one column {twice[0]}. Remove or rename the others.")
+    return ArrayCells({name: table[title] for name, title in zip(names, titles, strict=True) if name in wanted})
 
 
 def _likeliest(name: object, among: Collection[str] = (*UPDATE_COLUMNS, *_FLAGS), cutoff: float = 0.6) -> str:

@@ -2,18 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trackalt_analysis.matching.match import Matching, match
+import numpy as np
+
+from trackalt_analysis.matching.match import Dropped, Matching, match
 from trackalt_analysis.readers.recordings import read_labelled
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.rules import datum_warning
 from trackalt_analysis.replay import Replay
 from trackalt_analysis.scores import Scores, score
 from trackalt_analysis.screening.odd_truth import find_odd_truth, warnings_of
+from trackalt_analysis.truth import Truth
+from trackalt_bridge.datums import datum_warning
+from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Answers, Updates
+from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import Model
 
 log = logging.getLogger("trackalt")
@@ -32,33 +37,50 @@ class Evaluation:
     tracks: Sequence[Path]
     truth: Sequence[Path]
     overlaps_training: bool
+    without_live: Scores | None = None  # where live truth was heard: the same updates' scores with none
 
     def table(self) -> str:
         """Before and after, for people."""
         s = self.scores
-        rows = [
-            ("RMSE", s.tracker_rmse_m, s.corrected_rmse_m),
-            ("bias", s.tracker_bias_m, s.corrected_bias_m),
-            ("95th percentile", s.tracker_p95_m, s.corrected_p95_m),
-        ]
-        lines = [f"{'':<16}{'tracker':>10}{'corrected':>12}"]
-        lines += [f"{name:<16}{before_m:>8.1f} m{after_m:>10.1f} m" for name, before_m, after_m in rows]
+        columns = {"tracker": (s.tracker_rmse_m, s.tracker_bias_m, s.tracker_p95_m)}
+        for name, each in (
+            {"no receiver": self.without_live, "live truth": s} if self.without_live else {"corrected": s}
+        ).items():
+            columns[name] = (each.corrected_rmse_m, each.corrected_bias_m, each.corrected_p95_m)
+        lines = [" " * 16 + "".join(f"{name:>12}" for name in columns)]
+        for name, *errors_m in zip(("RMSE", "bias", "95th percentile"), *columns.values(), strict=True):
+            lines.append(f"{name:<16}" + "".join(f"{error_m:>10.1f} m" for error_m in errors_m))
         lines += [
             f"The 95% bound, {s.mean_bound95_m:.0f} m on average, held for {s.coverage95:.1%} of updates.",
             f"Measured from the int8 model against the truth log, on {s.matched:,} of {s.updates:,} updates "
             f"({self.matching.flights:,} flight{'s' * (self.matching.flights != 1)}).",
         ]
+        if self.without_live:
+            lines.append(
+                "These are the third of the aircraft that the engine did not hear. "
+                f"With no receiver, the bound held for {self.without_live.coverage95:.1%}."
+            )
         return "\n".join(lines)
 
 
 def evaluate(
-    model: Model, tracks: Sequence[Path], truth: Sequence[Path], feed: Feed = PLAIN_FEED, truth_datum: str | None = None
+    model: Model,
+    tracks: Sequence[Path],
+    truth: Sequence[Path],
+    feed: Feed = PLAIN_FEED,
+    truth_datum: str | None = None,
+    live: bool = False,
 ) -> Evaluation:
+    """With `live`, the engine hears two thirds of the aircraft, and the others are scored."""
     updates, truth_log = read_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
     doubt = datum_warning(model.manifest.datum, truth_log.datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
-    replay, training = Replay(model), model.manifest.training
+    heard = without_live = None
+    if live:
+        heard, matching = _split_aircraft(truth_log, matching)
+        without_live = score(updates, Engine(model).answer(updates), matching.true_alt_m)
+    replay, training = Replay(model, heard), model.manifest.training
     answers = replay.answer(updates)
     if doubt:
         replay.warnings.once(doubt)
@@ -69,4 +91,16 @@ def evaluate(
             "This recording overlaps the model's training data in time, so the figures may flatter it."
         )
     scores = score(updates, answers, matching.true_alt_m)
-    return Evaluation(model, updates, answers, matching, scores, list(replay.warnings), tracks, truth, overlaps)
+    return Evaluation(
+        model, updates, answers, matching, scores, list(replay.warnings), tracks, truth, overlaps, without_live
+    )
+
+
+def _split_aircraft(truth: Truth, matching: Matching) -> tuple[Truth, Matching]:
+    """Every third aircraft, in the order of their first matches, is not heard and is scored."""
+    matched, first = np.unique(matching.aircraft[matching.flight >= 0], return_index=True)
+    if len(matched) < 3:
+        raise InputError(f"--live needs three aircraft or more, and {len(matched)} matched. Give a longer recording.")
+    unheard = matched[np.argsort(first)][2::3]
+    heard = replace(truth, points=truth.points[~np.isin(truth.points["aircraft"], unheard)])
+    return heard, matching.without((matching.flight >= 0) & ~np.isin(matching.aircraft, unheard), Dropped.HEARD)

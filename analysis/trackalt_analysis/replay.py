@@ -1,11 +1,16 @@
 """A recording through the device's engine, with the warnings that an operator would have seen on the way."""
 
+import logging
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_analysis.readers.tally import Tally
+from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_analysis.truth import Truth
+from trackalt_bridge.datums import UNSTATED, datum_warning
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import ANSWER, Answers, Updates, joined
 from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
@@ -14,6 +19,8 @@ from trackalt_edge.health import WarningLog
 from trackalt_edge.model.file import Model
 from trackalt_edge.status import StatusRecord, status_of
 
+log = logging.getLogger("trackalt")
+
 # A warning outlasts its cause by about this many updates. Looking for one takes as long as fifty.
 HEALTH_EVERY_UPDATES = 768
 
@@ -21,9 +28,11 @@ HEALTH_EVERY_UPDATES = 768
 class Replay:
     """An engine that logs each warning once, and keeps it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, live_truth: Truth | None = None) -> None:
         self.engine = Engine(model)
         self.warnings = WarningLog()
+        if live_truth:
+            self.engine.listen(max(len(live_truth.points), 1)).add(live_truth.heard())
 
     def answer(self, updates: Updates) -> Answers:
         starts = range(0, len(updates), HEALTH_EVERY_UPDATES)
@@ -35,13 +44,26 @@ class Replay:
         return answers
 
 
-def correct(model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED) -> StatusRecord:
+def read_live_truth(model: Model, paths: Sequence[Path], feed: Feed) -> Truth | None:
+    """A log that states no datum has the model's, as on a truth port."""
+    if not paths:
+        return None
+    truth = read_truth(paths, None, feed, live=True)
+    if truth.datum != UNSTATED and (doubt := datum_warning(model.manifest.datum, truth.datum)):
+        log.warning(doubt)
+    return truth
+
+
+def correct(
+    model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED, live_truth: Sequence[Path] = ()
+) -> StatusRecord:
     """Write one CSV row for each update, in the file's order, and return the last status, with every warning.
 
-    Memory does not grow with the file.
+    Memory does not grow with the tracks.
     """
-    replay, tally = Replay(model), Tally()
-    chunks = stream_tracks(tracks, tally, model.manifest.training.feed(feed))
+    feed, tally = model.manifest.training.feed(feed), Tally()
+    replay = Replay(model, read_live_truth(model, live_truth, feed))
+    chunks = stream_tracks(tracks, tally, feed)
     first = next(chunks)  # an unreadable file is refused before anything is written
     out.write(ANSWER_HEADER)
     for updates in chain([first], chunks):

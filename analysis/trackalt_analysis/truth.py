@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.heard import Heard, aircraft_keys, heard_points
+
 TRUTH = np.dtype(
     [("time", "f8"), ("aircraft", "i4"), ("lat_deg", "f8"), ("lon_deg", "f8"), ("alt_m", "f8"), ("log", "i4")]
 )
@@ -25,3 +27,10 @@ class Truth:
     aircraft_ids: list[str]
     datum: str = "unstated"
     logs: Sequence[Path] = ()
+
+    def heard(self) -> Heard:
+        """As a receiver would give it to the engine."""
+        points, keys = self.points, aircraft_keys(self.aircraft_ids)
+        return heard_points(
+            keys[points["aircraft"]], *(points[name] for name in ("time", "lat_deg", "lon_deg", "alt_m"))
+        )

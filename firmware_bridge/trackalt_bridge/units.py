@@ -7,6 +7,3 @@ KNOT_MPS = 1852 / 3600
 # The WGS-84 ellipsoid.
 EQUATOR_RADIUS_M = 6_378_137.0
 ECCENTRICITY_SQUARED = 6.69437999014e-3
-
-# What an altitude can be measured from.
-DATUMS = ("wgs84", "msl", "takeoff", "pressure")

@@ -79,8 +79,13 @@ def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bo
 @click.option(
     "--status", type=OUTPUT, metavar="FILE.json", help="Also write the last status, with every warning on the way."
 )
+@click.option(
+    "--live-truth", multiple=True, type=INPUT, help="A truth log to hear as `run --truth` would. May be repeated."
+)
 @feed_options
-def correct(model: Path, tracks: Path, output: Path | None, status: Path | None, feed: Feed) -> None:
+def correct(
+    model: Path, tracks: Path, output: Path | None, status: Path | None, live_truth: tuple[Path, ...], feed: Feed
+) -> None:
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
     from trackalt_bridge.atomic import replacing
@@ -88,7 +93,7 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
 
     loaded = load_model(model)
     with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
-        last_status = replay.correct(loaded, tracks, out, feed)
+        last_status = replay.correct(loaded, tracks, out, feed, live_truth)
     if status:
         with replacing(status) as file:
             file.write(msgspec.json.format(msgspec.json.encode(last_status)) + b"\n")
@@ -103,6 +108,7 @@ def correct(model: Path, tracks: Path, output: Path | None, status: Path | None,
 @json_option
 @click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a report: one page that opens offline.")
 @click.option("--pairs", type=OUTPUT, metavar="FILE.csv", help="Also write each matched update beside its truth.")
+@click.option("--live", is_flag=True, help="Hear two thirds of the aircraft as live truth, and score the rest.")
 def evaluate(
     model: Path,
     tracks: tuple[Path, ...],
@@ -112,12 +118,15 @@ def evaluate(
     as_json: bool,
     report: Path | None,
     pairs: Path | None,
+    live: bool,
 ) -> None:
     """Score MODEL on TRACKS against a truth log."""
     from trackalt_analysis.pairs_file import write_pairs
 
-    evaluation = api.evaluate(model, tracks, truth, feed, truth_datum)
+    evaluation = api.evaluate(model, tracks, truth, feed, truth_datum, live=live)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
+    if evaluation.without_live:
+        figures["without_live"] = dataclasses.asdict(evaluation.without_live)
     show(json.dumps(figures) if as_json else evaluation.table())
     if pairs:
         write_pairs(evaluation, pairs)

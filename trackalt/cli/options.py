@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from trackalt.cli.command import INPUT
+from trackalt_bridge.datums import DATUMS
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.units import DATUMS
 
 FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
 

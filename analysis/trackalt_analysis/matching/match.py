@@ -56,6 +56,7 @@ class Dropped(Enum):
     TWO_AIRCRAFT = "about as close to two aircraft"
     TWO_TRACKS = "with another track as close to the aircraft"
     ODD_FLIGHT = "of flights that stand apart"
+    HEARD = "of aircraft that were heard as live truth"
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,11 @@ class Matching:
         """How many flights they belong to."""
         return int(self.flight.max()) + 1
 
-    def without(self, odd: Mask) -> "Matching":
+    def without(self, odd: Mask, reason: Dropped = Dropped.ODD_FLIGHT) -> "Matching":
         """With no truth for these updates, which are whole flights."""
         flight, kept = np.full(len(odd), -1, np.int64), (self.flight >= 0) & ~odd
         flight[kept] = in_order_of_appearance(self.flight[kept])
-        dropped = {**self.dropped, Dropped.ODD_FLIGHT: int(odd.sum())}
+        dropped = {**self.dropped, reason: int(odd.sum())}
         return replace(self, true_alt_m=np.where(kept, self.true_alt_m, np.nan), flight=flight, dropped=dropped)
 
     def summary(self) -> str:

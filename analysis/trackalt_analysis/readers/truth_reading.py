@@ -19,18 +19,23 @@ from trackalt_bridge.records import joined
 
 
 def read_truth(
-    paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED, datum: str | None = None
+    paths: Iterable[Path],
+    tally: Tally | None = None,
+    feed: Feed = PLAIN_FEED,
+    datum: str | None = None,
+    live: bool = False,
 ) -> Truth:
     """All the files' points, sorted by time. One id is one aircraft across the files, and the ids are sorted.
 
     `datum` states that of logs which do not, and "pressure" takes the pressure altitude of those that have it.
+    With `live`, no point is judged by those after it, as on a device.
     """
     numbering: dict[str, int] = {}
     logs: list[Path] = []
     chunks, datums, files = [], {}, FileReports(tally)
     for path, in_folder, calendar in _with_calendars(paths, feed):
         counts = Tally()
-        logged, its_datum = _truth_points(path, feed, datum, numbering, counts, calendar)
+        logged, its_datum = _truth_points(path, feed, datum, numbering, counts, calendar, live)
         files.finish(path, counts, in_folder)
         if len(logged):
             datums[its_datum] = path
@@ -58,7 +63,7 @@ def _with_calendars(paths: Iterable[Path], feed: Feed) -> Iterator[tuple[Path, b
 
 
 def _truth_points(
-    path: Path, feed: Feed, stated: str | None, numbering: dict[str, int], counts: Tally, calendar: Calendar
+    path: Path, feed: Feed, stated: str | None, numbering: dict[str, int], counts: Tally, calendar: Calendar, live: bool
 ) -> tuple[Records, str]:
     """One log's usable LOGGED points, and their datum."""
     source = identify(path, feed, "truth")
@@ -80,19 +85,22 @@ def _truth_points(
             rules.choose_height(path, points, "msl" if datum == "msl" else None)
         else:
             datum = rules.choose_height(path, points, stated or source.datum)
-    points = _true_points(points, counts)
+    points = _true_points(points, counts, live)
     points["alt_m"] += source.alt_offset_m or 0.0  # only now, since a placeholder is known by the value as logged
     counts.usable = len(points)
     rules.explain(counts)
     return points, datum
 
 
-def _true_points(points: Records, counts: Tally) -> Records:
+def _true_points(points: Records, counts: Tally, live: bool) -> Records:
     """Those of a log's points, given in the order of the file, whose values can be believed."""
-    rules.spread_whole_seconds(points)
+    if not live:
+        rules.spread_whole_seconds(points)
     lacking = no_altitude(points)
     pressure_only = lacking & np.isfinite(points["pressure_alt_m"])
     points = by_time(counts.sift(points, [(rules.PRESSURE_ONLY, pressure_only), ("no altitude", lacking)]))
+    if live:
+        return points
     points = points.take(np.argsort(points["aircraft"], kind="stable"))
     points = counts.sift(points, [(rules.BEFORE_FIRST_FIX, placeholders.before_first_fix(points))])
     if placeholders.has_no_real_altitude(points):

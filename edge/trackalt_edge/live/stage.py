@@ -11,7 +11,7 @@ from trackalt_bridge.heard import heard_points
 from trackalt_bridge.jit import uncompiled
 from trackalt_bridge.records import ANSWER, Answers, Updates, blank_updates
 from trackalt_edge import matching_rule as rule
-from trackalt_edge.estimation.calibration import REFRACTION, offset_of
+from trackalt_edge.estimation.calibration import REFRACTION, REFRACTION_SPREAD_RAD, offset_of
 from trackalt_edge.estimation.estimator import Estimator, blank_estimates
 from trackalt_edge.health import Health
 from trackalt_edge.live import verdicts
@@ -32,6 +32,7 @@ COMPARED_SHARE = 0.1
 WITNESSES = (1.5, 3.0)
 # While the aircraft that were heard lately err to one side by this many standard errors, older evidence fades fast.
 LATELY_S, CHANGE_SIGMAS, KEPT_AT_CHANGE = 300.0, 1.4, 0.7
+FRONT_RAD = 2 * REFRACTION_SPREAD_RAD
 # A tracker's horizontal error is about this share of its radars' range, until the matcher has measured it.
 MISS_PER_RANGE = 0.005
 
@@ -95,7 +96,8 @@ class LiveStage:
             fleet.note(at, match, matcher.samples[match.rows], self._sample_terms[match.rows], self._elapsed_s)
         self._fit()
         self._watch.count(dt_s, matcher.aircraft_heard, len(matches), len(in_metres))
-        self._watch.judge(fleet, self._elapsed_s, self._shifts[0])
+        refraction_rad = self._estimator.state[0]["calibration"]["shift_rad"][REFRACTION]
+        self._watch.judge(fleet, self._elapsed_s, self._shifts[0], abs(refraction_rad) > FRONT_RAD)
         self._lessons[0] = self._watch.bound_scale, self._watch.harmful
 
     def _fit(self) -> None:

@@ -68,14 +68,15 @@ class Watch:
         kept = math.exp(-dt_s / CORRELATED_S)
         self._matches, self._in_feet = kept * self._matches + matches, kept * self._in_feet + matches - in_metres
 
-    def judge(self, fleet: Fleet, now_s: float, shifts: Floats) -> None:
+    def judge(self, fleet: Fleet, now_s: float, shifts: Floats, in_a_front: bool) -> None:
+        """A passing front lifts all aircraft for a while too, so an offset must then be twice as large to be named."""
         rows = fleet.rows[(fleet.rows["heard_at_s"] > now_s - SCORED_S) & (fleet.rows["samples"] > 0)]
         wrong = abs(rows["error_m"]) > WRONG_BOUNDS * rows["bound_m"]
         trusted = rows[~wrong] if wrong.sum() <= max(MOST_WRONG_SHARE * len(rows), 1) else rows
         self.score = _score(trusted, set_aside=len(rows) - len(trusted))
         self.bound_scale = _bound_scale(trusted)
         self.harmful = _does_harm(trusted, 1.0 if self.harmful else HARM_RATIO)
-        self._offset = self._common_offset(fleet, shifts, trusted)
+        self._offset = self._common_offset(fleet, shifts / (1 + in_a_front), trusted)
         due = {
             NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self._unmatched_s >= UNHEARD_S,
             FEET: self._in_feet > max(self._matches / 2, 0.5),

@@ -25,9 +25,9 @@ from trackalt_bridge.columns.column_map import (
     utc_offset_s,
 )
 from trackalt_bridge.columns.spellings import DELIMITERS, plain_name, split_names
+from trackalt_bridge.datums import DATUMS
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import REQUIRED_COLUMNS, TRACK_ID_BYTES, UPDATE_COLUMNS
-from trackalt_bridge.units import DATUMS
 
 # With `climb_deg`, the speed is along the path; without, over the ground.
 POLAR_VELOCITY = ("speed_mps", "heading_deg", "climb_deg")

@@ -8,8 +8,8 @@ import numpy as np
 from trackalt_analysis.matching.match import match
 from trackalt_analysis.readers.recordings import read_labelled
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.rules import datum_warning
 from trackalt_analysis.scores import Scores, score
+from trackalt_bridge.datums import datum_warning
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import ANSWER, UPDATE, Updates, joined

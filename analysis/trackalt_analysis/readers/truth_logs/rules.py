@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 from trackalt_analysis.by_track import run_bounds
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.mapping import Records
+from trackalt_bridge.datums import UNSTATED
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.truth_points import NoTruth
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import UNDATED_BELOW_S
 
-UNSTATED = "unstated"
 PRESSURE_ONLY = "pressure altitude only"
 STALE = "stale repeat of a position"
 BEFORE_FIRST_FIX = "before the first fix"
@@ -116,16 +116,6 @@ def stale(points: Records) -> NDArray[np.bool_]:
     """Which LOGGED points, by aircraft and time, repeat the last position: at its time, or while moving."""
     same = {name: np.diff(points[name], prepend=np.nan) == 0 for name in ("aircraft", "time", "lat_deg", "lon_deg")}
     return same["aircraft"] & same["lat_deg"] & same["lon_deg"] & (same["time"] | (points["speed_mps"] > MOVING_MPS))
-
-
-def datum_warning(model_datum: str, truth_datum: str) -> str | None:
-    """Refuses to compare a model with a truth log that is known to be in another datum."""
-    if model_datum == truth_datum:
-        return None
-    both = f"model's altitudes are in the datum {model_datum} and the truth log's in {truth_datum}"
-    if UNSTATED not in (model_datum, truth_datum):
-        raise InputError(f"the {both}, and datums cannot be mixed. Give a log in {model_datum}, or train again.")
-    return f"The {both}. If they differ, so much is added to the error. State a log's datum with --truth-datum."
 
 
 def require_same_calendar(track_time: float, truth_time: float) -> None:
