@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.ports.opening import require_compatible
+from trackalt_bridge.ports.names import PortName, Role
+from trackalt_bridge.ports.opening import require_compatible, require_own_port
 from trackalt_bridge.ports.serial import LineSettings
-from trackalt_bridge.ports.standard import STANDARD_STREAM
-from trackalt_bridge.ports.udp import is_udp, parse_address
 from trackalt_hardware.payload import STATE_FOLDER, Options
 
 log = logging.getLogger("trackalt")
 
 FULL_UART, MINI_UART = "/dev/ttyAMA0", "/dev/ttyS0"
-_PORTS = f"Give {FULL_UART} (the Pi's pins 8 and 10), /dev/serial/by-id/NAME or udp://ADDRESS:PORT."
+_PORTS = f"Give {FULL_UART} (the Pi's pins 8 and 10), /dev/serial/by-id/NAME, udp://ADDRESS:PORT or tcp://ADDRESS:PORT."
+_ROLES: dict[str, Role] = {"--in": "in", "--out": "out", "--truth": "truth"}
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,12 @@ class RunSettings:
 
     @property
     def ports(self) -> tuple[str, ...]:
-        return tuple(port for option in self.port_options for port in self.options.get(option, ()))
+        """Their addresses, without their settings."""
+        return tuple(text.partition("?")[0] for option in self.port_options for text in self.options.get(option, ()))
+
+    def _names(self, option: str) -> list[PortName]:
+        default_format = self._value("--format") if option == "--in" else None
+        return [PortName.parse(text, _ROLES[option], default_format) for text in self.options.get(option, ())]
 
     def _value(self, option: str) -> str:
         return self.options.get(option, [""])[-1]
@@ -37,12 +42,17 @@ class RunSettings:
         """Refuse what cannot work on a Pi. The service would wait for such a port for ever, and seem healthy."""
         for port in self.ports:
             _check_port(port)
-        if MINI_UART in self.ports and self._value("--parity") not in ("", "none"):
-            raise InputError(f"{MINI_UART} is the mini UART, which has no parity bit. Give {FULL_UART}.")
-        baud = int(self._value("--baud") or LineSettings.baud)
-        line, in_name = LineSettings(baud, out_baud=int(self._value("--out-baud") or baud)), self._value("--in")
-        for out_name in self.options.get("--out", ()):
-            require_compatible(in_name, out_name, line, shared=in_name == out_name)
+        sources, sinks, truths = map(self._names, _ROLES)
+        for name in (*sources, *sinks, *truths):
+            if name.address == MINI_UART and (name.parity or self._value("--parity")) not in ("", "none"):
+                raise InputError(f"{MINI_UART} is the mini UART, which has no parity bit. Give {FULL_UART}.")
+        baud, out_baud = self._value("--baud"), self._value("--out-baud")
+        line = LineSettings(int(baud or LineSettings.baud), out_baud=int(out_baud) if out_baud else None)
+        for source in sources:
+            for sink in sinks:
+                require_compatible(source, sink, line)
+            for truth in truths:
+                require_own_port(truth, source, *sinks)
 
     def warn(self) -> None:
         for port in dict.fromkeys(self.ports):
@@ -57,15 +67,14 @@ class RunSettings:
 
 
 def _check_port(port: str) -> None:
-    if port == STANDARD_STREAM:
+    kind = PortName(port).kind
+    if kind == "standard":
         raise InputError(f"A service has no standard input or output, so `-` is not a port. {_PORTS}")
     if not port.isprintable() or port != port.strip():
         raise InputError(f"The port {port!r} has a control character or an outer space. Type it again.")
-    if is_udp(port):
-        parse_address(port)
-    elif not re.fullmatch(r"/dev(/[^/.][^/]*)+", port) or port.startswith("/dev/cu."):
+    if kind == "serial" and (not re.fullmatch(r"/dev(/[^/.][^/]*)+", port) or port.startswith("/dev/cu.")):
         raise InputError(f"{port} is not a port on a Raspberry Pi. {_PORTS}")
-    elif port in ("/dev/serial0", "/dev/serial1"):
+    if port in ("/dev/serial0", "/dev/serial1"):
         raise InputError(f"{port} is a different UART from one Pi to another. {_PORTS}")
 
 

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.lines import decoded
-from trackalt.cli.options import FORMAT_NAMES
 from trackalt_bridge.feed import PLAIN_FEED
+from trackalt_bridge.ports.names import FORMAT_NAMES
 from trackalt_bridge.records import UPDATE, blank_updates, track_ids
 from trackalt_bridge.values import radar_id
 from trackalt_bridge.wire.cobs import body_of, frame_of
@@ -66,7 +66,7 @@ def frame_by_the_page(body):
 
 
 def test_the_command_line_offers_every_format():
-    assert set(FORMAT_NAMES) == set(FORMATS)
+    assert set(FORMAT_NAMES["in"]) == set(FORMATS)
 
 
 @each_format

@@ -8,10 +8,11 @@ import pytest
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import Outbox
 from trackalt_bridge.ports.serial import LineSettings
-from trackalt_bridge.ports.udp import DATAGRAM_BYTES, UdpPort, parse_address
+from trackalt_bridge.ports.udp import DATAGRAM_BYTES, UdpPort
 from trackalt_bridge.wire.formats import CSV, FORMATS
 
 
@@ -32,7 +33,10 @@ def received(port):
 )
 def test_answers_go_out_as_datagrams_of_whole_records(udp_port_number, form):
     name, data = form.format(udp_port_number), b"".join(b"%030d\n" % n for n in range(200)) + b"x" * 2000 + b"\n"
-    with closing(UdpPort(name, listening=True)) as source, closing(UdpPort(name, listening=False)) as sink:
+    with (
+        closing(UdpPort(PortName.parse(name, "link"), listening=True)) as source,
+        closing(UdpPort(PortName.parse(name, "link"), listening=False)) as sink,
+    ):
         Outbox(sink, b"\n", True).send(data, 201)
         datagrams = received(source)
     assert b"".join(datagrams) == data
@@ -41,7 +45,7 @@ def test_answers_go_out_as_datagrams_of_whole_records(udp_port_number, form):
 
 def test_only_the_named_address_is_bound(udp_port_number):
     with (
-        closing(UdpPort(f"udp://127.0.0.1:{udp_port_number}", listening=True)) as port,
+        closing(UdpPort(PortName.parse(f"udp://127.0.0.1:{udp_port_number}", "link"), listening=True)) as port,
         socket.socket(type=socket.SOCK_DGRAM) as other,
     ):
         other.bind(("127.0.0.2", udp_port_number))
@@ -52,7 +56,10 @@ def test_only_the_named_address_is_bound(udp_port_number):
 
 def test_answers_that_the_network_refuses_are_counted(udp_port_number):
     name = f"udp://127.0.0.1:{udp_port_number}"
-    with closing(UdpPort(name, listening=True)) as source, closing(UdpPort(name, listening=False)) as sink:
+    with (
+        closing(UdpPort(PortName.parse(name, "link"), listening=True)) as source,
+        closing(UdpPort(PortName.parse(name, "link"), listening=False)) as sink,
+    ):
         outbox = Outbox(sink, b"\n", True)
         outbox.send(b"x" * 70_000 + b"\nnext\n", 2)
         assert (received(source), outbox.dropped, outbox.queued) == ([b"next\n"], 1, 0)
@@ -65,13 +72,13 @@ def test_answers_that_the_network_refuses_are_counted(udp_port_number):
         ("udp:127.0.0.1:8600", "no numeric IP address"),
         ("udp://127.0.0.1", "no port number"),
         ("udp://127.0.0.1:99999", "no port number"),
-        ("udp://127.0.0.1:8600?ttl=3", "more after"),
+        ("udp://127.0.0.1:8600?ttl=3", "no setting `ttl`"),
         ("udp://127.0.0.1:8600?interface=lo", "not a multicast group"),
     ],
 )
 def test_a_wrong_address_is_refused_with_the_cause(name, cause):
     with pytest.raises(InputError, match=cause):
-        parse_address(name)
+        PortName.parse(name, "in")
 
 
 def test_ports_that_cannot_work_are_refused_with_the_cause(udp_port_number):
@@ -82,7 +89,7 @@ def test_ports_that_cannot_work_are_refused_with_the_cause(udp_port_number):
         (name.replace("udp", "tcp"), "-", "not a port"),
         (f"udp://239.255.62.1:{udp_port_number}?interface=none9", "-", "no network interface none9"),
     ]
-    with closing(UdpPort(name, listening=True)):
+    with closing(UdpPort(PortName.parse(name, "link"), listening=True)):
         for in_name, out_name, cause in cases:
             with pytest.raises(InputError, match=cause), open_ports(in_name, out_name, LineSettings()):
                 pass

@@ -1,5 +1,6 @@
 """Commands that use a port."""
 
+import dataclasses
 import gc
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ import click
 from trackalt.cli.command import INPUT, OUTPUT, PATH, Command, command, show
 from trackalt.cli.options import FOLDER, PORT, RunOption, feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.ports.names import STANDARD_STREAM, PortName
 from trackalt_hardware import payload
 
 
@@ -33,7 +35,7 @@ class _Run(Command):
     type=PORT,
     default="-",
     metavar="PORT",
-    help="Where answers go. A serial device may be the same as --in.",
+    help="Where answers go. A serial device or TCP peer may be the same as --in.",
 )
 @line_options
 @feed_options
@@ -99,7 +101,11 @@ def run(
     from trackalt_edge.service.monitor import Monitor, can_show
     from trackalt_edge.service.stopping import StopRequest
 
-    ports = open_ports(in_name, out_name, LineSettings(**settings), lasting=True, wait=wait)
+    tracks_at, answers_at = PortName.parse(in_name, "in", format_name), PortName.parse(out_name, "out")
+    format_name = tracks_at.format or format_name
+    if tracks_at.source is not None:
+        feed = dataclasses.replace(feed, source=tracks_at.source)
+    ports = open_ports(tracks_at, answers_at, LineSettings(**settings), lasting=True, wait=wait)
     with StopRequest() as stop, ports as (source, sink):
         monitor = monitor and can_show(sink)
         # These take a second to load, which a wrong port should not have to wait for.
@@ -116,7 +122,9 @@ def run(
         with recording or nullcontext() as recorder:
             inlet = Inlet(source, wire, engine.model.manifest.training.feed(feed), recorder)
             # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
-            outlet = Outlet(sink, wire.answers, may_drop=not (source.patient or sink.patient))
+            outlet = Outlet(
+                sink, FORMATS[answers_at.format or format_name].answers, may_drop=not (source.patient or sink.patient)
+            )
             service = Service(engine, inlet, outlet, state_folder)
             with closing(Monitor(service.title)) if monitor else nullcontext() as view:
                 service.serve(stop, view)
@@ -133,7 +141,6 @@ def record(in_name: str, output: Path, format_name: str, **settings: Any) -> Non
     """
     from trackalt_bridge.ports.opening import open_ports
     from trackalt_bridge.ports.serial import LineSettings
-    from trackalt_bridge.ports.standard import STANDARD_STREAM
     from trackalt_bridge.recording import recorder
     from trackalt_edge.service.stopping import StopRequest
 

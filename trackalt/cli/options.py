@@ -1,7 +1,6 @@
 """Arguments and options that several commands share."""
 
 import functools
-import re
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -12,8 +11,7 @@ import click
 from trackalt.cli.command import INPUT
 from trackalt_bridge.datums import DATUMS
 from trackalt_bridge.feed import Feed
-
-FORMAT_NAMES = ("csv", "jsonl", "frames", "asterix")
+from trackalt_bridge.ports.names import FORMAT_NAMES, PARITIES, source_number
 
 # Types of `run`'s options that name what one process holds. `flash` and `deploy` check them for the device.
 PORT = click.types.StringParamType()
@@ -44,7 +42,7 @@ in_option = click.option(
     type=PORT,
     required=True,
     metavar="PORT",
-    help="A serial device, udp://ADDRESS:PORT, or - for standard input.",
+    help="A serial device, udp://ADDRESS:PORT, tcp://ADDRESS:PORT, or - for standard input. Settings follow a ?.",
 )
 
 
@@ -54,12 +52,12 @@ def line_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--format",
             "format_name",
-            type=click.Choice(FORMAT_NAMES, case_sensitive=False),
+            type=click.Choice(FORMAT_NAMES["in"], case_sensitive=False),
             default="csv",
             help="What the line carries.",
         ),
         click.option("--baud", type=click.IntRange(min=1), default=115200, metavar="RATE", help="Bits per second."),
-        click.option("--parity", type=click.Choice(["none", "even", "odd"], case_sensitive=False), default="none"),
+        click.option("--parity", type=click.Choice(PARITIES, case_sensitive=False), default="none"),
         click.option("--stop-bits", type=click.Choice([1, 2]), default=1),
         click.option(
             "--out-baud", type=click.IntRange(min=1), metavar="RATE", help="For a second port, if it differs."
@@ -71,11 +69,10 @@ def line_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _source_number(text: str) -> int:
-    if (pair := re.fullmatch(r"(\d{1,3}) ?/ ?(\d{1,3})", text.strip())) and max(map(int, pair.groups())) < 256:
-        return 256 * int(pair[1]) + int(pair[2])
-    if re.fullmatch(r"\d{1,5}", text.strip()) and int(text) < 2**16:
-        return int(text)
-    raise click.BadParameter(f"{text} is no tracker. Give SAC/SIC in decimal, such as 25/100, or 256·SAC + SIC.")
+    try:
+        return source_number(text)
+    except ValueError as cure:
+        raise click.BadParameter(f"{text} is no tracker. {cure}") from None
 
 
 def feed_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -7,8 +7,6 @@ from trackalt_bridge.days import Calendar
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.ports.parity import BAD_BYTES
 from trackalt_bridge.ports.port import Port
-from trackalt_bridge.ports.serial import SerialPort
-from trackalt_bridge.ports.udp import UdpPort
 from trackalt_bridge.recording.recorder import FolderRecorder
 from trackalt_bridge.records import Updates, blank_updates, track_ids
 from trackalt_bridge.wire.protocol import Reset, UpdateFormat
@@ -24,7 +22,7 @@ class Inlet:
         self.decoder = wire.decoder(dataclasses.replace(feed, controls=not port.datagrams))
         self._recorder = recorder
         self._date, self._calendar = feed.date, Calendar(feed.date, in_order=True)
-        self._diagnosis = Diagnosis(port.name, wire, isinstance(port, SerialPort), port.datagrams)
+        self._diagnosis = Diagnosis(port.name, wire, port.serial, port.datagrams)
         self._updates, self._last_read = 0, b""
         sample = blank_updates(1)  # loads the compiled code, so that the first update is as quick as any
         track_ids(sample)[0], sample["time"], sample["lat_deg"], sample["lon_deg"] = b"1", 1.0, 1.0, 1.0
@@ -55,8 +53,7 @@ class Inlet:
     def describe(self, status: StatusRecord) -> None:
         status.updates, status.unreadable = self._updates, self.decoder.unreadable
         status.skipped = dict(self.decoder.skipped)
-        if isinstance(self.port, UdpPort):
-            status.lost_datagrams = self.port.lost_datagrams()
+        status.lost_datagrams = self.port.lost_datagrams()
         if self._recorder:
             status.unrecorded_bytes = self._recorder.unrecorded_bytes
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 
-from trackalt_bridge.ports.serial import SerialPort
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.protocol import Reset
 from trackalt_edge.engine import Engine
@@ -46,9 +45,9 @@ class Service:
     def __init__(self, engine: Engine, inlet: Inlet, outlet: Outlet, state_folder: Path | None = None) -> None:
         self._engine, self._inlet, self._outlet = engine, inlet, outlet
         ports = dict.fromkeys([inlet.port, outlet.port])
-        self._serial_ports = [port for port in ports if isinstance(port, SerialPort)]
+        self._ports = list(ports)
         # A port that is also read shows its hang-up to the inlet, after its last bytes.
-        self._watched = outlet.port if len(ports) > 1 and isinstance(outlet.port, SerialPort) else None
+        self._watched = outlet.port if len(ports) > 1 and outlet.port.may_go else None
         self._monitor: Monitor | None = None
         self._warnings: list[str] = []
         self._reopened = 0
@@ -122,7 +121,7 @@ class Service:
                     self._monitor.note(answers)
 
     def _keep_house(self) -> None:
-        back = [port for port in self._serial_ports if port.gone and port.reopen()]
+        back = [port for port in self._ports if port.gone and port.reopen()]
         for port in back:
             log.info("%s is open now.", port.name)
             self._reopened += 1
@@ -139,7 +138,7 @@ class Service:
         self._set_alarm()
 
     def _set_alarm(self) -> None:
-        busy = self._monitor or any(port.gone for port in self._serial_ports)
+        busy = self._monitor or any(port.gone for port in self._ports)
         self._due = min(self._status_due, time.monotonic() + HOUSEKEEPING_EVERY_S) if busy else self._status_due
 
     def _look(self) -> StatusRecord:
@@ -155,7 +154,7 @@ class Service:
     def _warn(self, status: StatusRecord) -> None:
         """Complete the status's warnings, and log those that are new."""
         status.warnings = [
-            *(port.problem for port in self._serial_ports if port.gone),
+            *(port.problem for port in self._ports if port.gone),
             *self._inlet.warnings(),
             *status.warnings,
             *(self._saved.warnings if self._saved else []),

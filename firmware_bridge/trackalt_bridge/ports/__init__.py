@@ -1,1 +1,1 @@
-"""Serial ports, UDP and the standard streams, through which bytes move without waiting."""
+"""Serial ports, UDP, TCP and the standard streams, through which bytes move without waiting."""

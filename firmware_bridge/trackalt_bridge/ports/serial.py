@@ -12,7 +12,7 @@ from pathlib import Path
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports.holders import holders_of
 from trackalt_bridge.ports.parity import BAD_BYTES, MarkedStream, turn_on_marks
-from trackalt_bridge.ports.port import is_ready
+from trackalt_bridge.ports.port import Port, is_ready
 
 log = logging.getLogger("trackalt")
 
@@ -44,14 +44,13 @@ class PortLost(InputError):
     """A port went away while it was open."""
 
 
-class SerialPort:
+class SerialPort(Port):
     """pyserial opens and configures it. Its own reads are slow and its writes can block, so we use the descriptor.
 
     One that is `lasting` becomes `gone` where another raises `PortLost`. With `wait`, it may be gone from the start.
     """
 
-    patient = False
-    datagrams = False
+    serial = True
 
     def __init__(self, name: str, baud: int, settings: LineSettings, lasting: bool = False, wait: bool = False) -> None:
         self.name, self._baud, self._settings, self._lasting = name, baud, settings, lasting

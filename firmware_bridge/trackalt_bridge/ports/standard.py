@@ -4,17 +4,13 @@ import os
 import select
 import stat
 
-from trackalt_bridge.ports.port import is_ready
-
-STANDARD_STREAM = "-"
+from trackalt_bridge.ports.port import Port, is_ready
 
 
-class StandardStream:
+class StandardStream(Port):
     """Standard input or output. Other processes may share it, so it is never made non-blocking."""
 
     patient = True
-    datagrams = False
-    gone = False
 
     def __init__(self, descriptor: int) -> None:
         self.name = "standard output" if descriptor else "standard input"
@@ -36,3 +32,6 @@ class StandardStream:
         while written < len(data) and is_ready(self._descriptor, select.POLLOUT):
             written += os.write(self._descriptor, data[written : written + select.PIPE_BUF])
         return written
+
+    def close(self) -> None:
+        """It is the process's, and stays open."""

@@ -7,10 +7,10 @@ import socket
 import struct
 import sys
 from contextlib import suppress
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.names import Endpoint, PortName
+from trackalt_bridge.ports.port import Port
 
 log = logging.getLogger("trackalt")
 
@@ -24,7 +24,6 @@ _LONGEST_DATAGRAM_BYTES = 2**16
 _MAX_DATAGRAMS_PER_READ = 4096
 # From Linux's own headers; Python's `socket` does not name them. SO_MEMINFO gives nine counts, with drops last.
 _IP_MULTICAST_ALL, _SO_MEMINFO, _MEMINFO = 49, 55, struct.Struct("9I")
-_FORM = "Write udp://ADDRESS:PORT, such as udp://127.0.0.1:8600 or udp://239.1.2.3:8600?interface=eth0"
 _CURES = {
     errno.EADDRINUSE: "another program listens there. Find it with `ss -ulpn`, or use another port",
     errno.EADDRNOTAVAIL: "this machine has no such address. Name one of its own (`ip address` lists them), "
@@ -38,63 +37,32 @@ class NotSent(Exception):
     """The network refused a datagram, and may take the next."""
 
 
-class Address(NamedTuple):
-    host: ipaddress.IPv4Address | ipaddress.IPv6Address
-    port: int
-    interface: str
-
-
 def is_udp(name: str) -> bool:
-    return name.lower().startswith("udp:")
+    return PortName(name).kind == "udp"
 
 
-def parse_address(name: str) -> Address:
-    """Host names are not looked up: a device may start before any name server does, or have none."""
-    try:
-        parts = urlsplit(name)
-        host = ipaddress.ip_address("127.0.0.1" if parts.hostname == "localhost" else parts.hostname or "")
-    except ValueError:
-        raise InputError(f"{name} has no numeric IP address. {_FORM}.") from None
-    try:
-        port = parts.port or 0
-    except ValueError:
-        port = 0
-    if not port:
-        raise InputError(f"{name} has no port number from 1 to 65535. {_FORM}.")
-    option, _, interface = parts.query.partition("=")
-    if parts.path.strip("/") or parts.fragment or (parts.query and (option != "interface" or not interface)):
-        raise InputError(f"{name} has more after its port number than ?interface=NAME. {_FORM}.")
-    if host.is_multicast and host.version == 6:
-        raise InputError(f"{name} is an IPv6 group, and only IPv4 groups are supported. {_FORM}.")
-    if interface and not host.is_multicast:
-        raise InputError(f"{name} is not a multicast group, so its address chooses the interface. Leave that out.")
-    return Address(host, port, interface)
-
-
-def _membership(address: Address) -> bytes:
+def _membership(address: Endpoint, interface: str) -> bytes:
     """Linux's `ip_mreqn`: the group, and its interface by address or by index."""
     local, index = bytes(4), 0
     try:
-        local = ipaddress.IPv4Address(address.interface or 0).packed
+        local = ipaddress.IPv4Address(interface or 0).packed
     except ValueError:
         try:
-            index = socket.if_nametoindex(address.interface)
+            index = socket.if_nametoindex(interface)
         except OSError:
             names = ", ".join(name for _, name in socket.if_nameindex())
-            raise InputError(f"There is no network interface {address.interface}. This machine has {names}.") from None
+            raise InputError(f"There is no network interface {interface}. This machine has {names}.") from None
     return struct.pack("4s4si", address.host.packed, local, index)
 
 
-class UdpPort:
+class UdpPort(Port):
     """Listens on the address, or sends to it. Each write is one datagram."""
 
-    patient = False
     datagrams = True
-    gone = False
 
-    def __init__(self, name: str, listening: bool) -> None:
-        address = parse_address(name)
-        self.name = name
+    def __init__(self, name: PortName, listening: bool) -> None:
+        address = name.endpoint
+        self.name, self._interface = name.address, name.interface or ""
         self._where = str(address.host), address.port
         self._failing = False
         self._socket = socket.socket(
@@ -111,25 +79,25 @@ class UdpPort:
             raise
         except OSError as error:
             self.close()
-            raise InputError(f"Cannot open {name}: {_CURES.get(error.errno or 0, error.strerror)}.") from error
+            raise InputError(f"Cannot open {self.name}: {_CURES.get(error.errno or 0, error.strerror)}.") from error
 
-    def _listen(self, address: Address) -> None:
+    def _listen(self, address: Endpoint) -> None:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
         if address.host.version == 6:
             self._socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, True)
         if address.host.is_multicast:
             # Every listener to a group gets its own copy. A shared unicast port would take another program's feed.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
-            self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, _membership(address))
+            self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, _membership(address, self._interface))
             if sys.platform == "linux":  # or the group would also come from interfaces where others have joined it
                 self._socket.setsockopt(socket.IPPROTO_IP, _IP_MULTICAST_ALL, False)
         self._socket.bind(self._where)
 
-    def _aim(self, address: Address) -> None:
+    def _aim(self, address: Endpoint) -> None:
         if address.host.is_unspecified:
             raise InputError(f"{self.name} names no receiver. Give the address of the machine that takes the answers.")
-        if address.interface:
-            self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, _membership(address))
+        if self._interface:
+            self._socket.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, _membership(address, self._interface))
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -157,7 +125,6 @@ class UdpPort:
         return sent
 
     def lost_datagrams(self) -> int | None:
-        """How many this machine received and had to discard, mostly for a full buffer. None if it does not say."""
         with suppress(OSError, struct.error):
             return int(_MEMINFO.unpack(self._socket.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size))[-1])
         return None

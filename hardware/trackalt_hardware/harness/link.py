@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.names import STANDARD_STREAM
 from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.port import Port
 from trackalt_bridge.ports.serial import LineSettings, PortLost, SerialPort
-from trackalt_bridge.ports.standard import STANDARD_STREAM
 from trackalt_bridge.ports.udp import NotSent, is_udp
 from trackalt_hardware.local_run import LocalRun, run_command
 
