@@ -107,3 +107,50 @@ def test_a_parquet_file_with_a_list_among_its_columns_gets_a_guess(tmp_path):
     pyarrow.parquet.write_table(table, tmp_path / "log")
     with pytest.raises(InputError, match='column = "alt_ft", unit = "ft"'):
         inspect_file(tmp_path / "log")
+
+
+@pytest.mark.parametrize("header", ["Date,Time,Lat,Lon,Height (m),Sats", "Date,Time,Lat,Lon,GAlt(m),Sats,Alt(m)"])
+def test_a_title_that_looks_like_ours_still_gets_its_line(tmp_path, header):
+    row = "2026-03-01,12:00:0{n},56.{n},11.5,8{n},9" + ",{n}" * header.endswith(",Alt(m)")
+    truth = read_truth([tmp_path / "log"], None, feed_of(tmp_path, guess_for(tmp_path, header, row)))
+    assert truth.points[["time", "alt_m"]][0].tolist() == (NOON, 80)
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "name"),
+    [
+        ("Time,Track,Lat,Lon,Alt (m)", "12000{n}.00,1,56.{n},11,8{n}", "time"),
+        ("Time (UTC+2),Track,Lat,Lon,Alt (m)", "2026-03-01 12:00:0{n},1,56.{n},11,8{n}", "time"),
+        ("time_cet,Track,Lat,Lon,Alt (m)", "2026-03-01 12:00:0{n},1,56.{n},11,8{n}", "time"),
+        ("Stamp,Track,Lat,Lon,Alt [100 ft]", "177236640{n},1,56.{n},11,8{n}", "alt_m"),
+        ("Stamp,Track,Lat,Lon,Alt (furlongs)", "177236640{n},1,56.{n},11,8{n}", "alt_m"),
+        ("Stamp,Track,Lat,Lon,E/W,Alt (m)", "177236640{n},1,56.{n},11,W,8{n}", "lon_deg"),
+        ("Stamp,Track,Lat,Lon,Alt (m)", "177236640{n},1,5600000{n},11000000,8{n}", "lat_deg"),
+        ("Stamp,Track,Range (m),az_mil,El (deg)", "177236640{n},1,56{n},11{n},{n}", "azimuth_deg"),
+    ],
+)
+def test_what_the_guess_does_not_understand_is_named_and_does_not_load(tmp_path, header, row, name):
+    guess = guess_for(tmp_path, header, row)
+    assert any(line.startswith(f"# {name} =") and "NOT UNDERSTOOD" in line for line in guess.splitlines())
+    with pytest.raises(InputError):
+        read_tracks([tmp_path / "log"], None, feed_of(tmp_path, guess))
+
+
+def test_an_abbreviated_local_time_is_to_be_checked(tmp_path):
+    guess = guess_for(tmp_path, "Lcl Date,Lcl Time,Lat,Lon,AltGPS", "2026-03-01,12:00:0{n},56.{n},11,8{n}")
+    assert "CHECK utc_offset" in guess
+
+
+def test_the_guess_for_an_adsb_table_leaves_out_the_ground_and_expects_pressure_altitude_in_feet(tmp_path):
+    header = "timestamp,icao24,latitude,longitude,altitude,groundspeed,onground"
+    feed = feed_of(tmp_path, guess_for(tmp_path, header, "177236640{n},abc123,56.00{n},11,100{n},140,False"))
+    with (tmp_path / "log").open("a") as log:
+        log.write("1772366404,abc123,56.004,11,1004,140,True\n")
+    truth = read_truth([tmp_path / "log"], None, feed)
+    assert (len(truth.points), truth.points["alt_m"][0], truth.datum) == (4, 304.8, "pressure")
+
+
+def test_logs_under_the_guesss_constant_id_are_different_aircraft(tmp_path):
+    feed = feed_of(tmp_path, guess_for(tmp_path, "stamp,lat,lon,alt (m),sats", "177236640{n},56.000{n},11,8{n},9"))
+    (tmp_path / "other").write_text((tmp_path / "log").read_text().replace(",11,", ",12,"))
+    assert len(read_truth([tmp_path / "log", tmp_path / "other"], None, feed).aircraft_ids) == 2

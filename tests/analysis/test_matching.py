@@ -254,6 +254,36 @@ def test_motion_picks_the_drone_when_the_clutter_has_the_truer_height(path):
     assert found.dropped[Dropped.MOVES_OTHERWISE] > 0
 
 
+@pytest.mark.parametrize(("updates_each", "speed_mps"), [(3, 0), (30, 10)], ids=["flickers", "birds"])
+def test_short_tracks_under_a_low_drone_are_left_out_and_do_not_widen_the_gate(updates_each, speed_mps):
+    random, path_m, age_s = np.random.default_rng(0), 400 * np.exp(1j * EACH_SECOND / 30), np.arange(updates_each) / 2
+    others = []
+    for at in range(0, 580, 4):
+        start_m, heading = path_m[at] + random.normal(0, 25, 2) @ [1, 1j], np.exp(1j * random.uniform(0, 7))
+        others.append(seen(f"other{at}", at + age_s, start_m + speed_mps * heading * age_s, 260, 3))
+    updates = feed(seen("drone", EACH_SECOND[:200], path_m[:200], random.normal(295, 5, 200), 5), *others)
+    found = match(updates, log(drone(path_m)))
+    own, others = shares_matched(updates, found)
+    assert own > 0.95 and others == 0
+    assert found.gate_m < 60
+
+
+def test_short_tracks_at_the_drones_own_height_are_kept():
+    random, path_m = np.random.default_rng(0), 400 * np.exp(1j * EACH_SECOND / 30)
+    rows = [np.arange(200), *(np.array([at]) for at in range(220, 580, 20))]
+    updates = feed(
+        *(seen(f"t{own[0]}", EACH_SECOND[own], path_m[own], random.normal(295, 5, len(own)), 5) for own in rows)
+    )
+    assert match(updates, log(drone(path_m))).matched == len(updates)
+
+
+@pytest.mark.parametrize(("later_s", "north_m"), [(0, 1000), (0.3, 80)])
+def test_two_aircraft_under_one_id_are_named_as_the_cause(later_s, north_m):
+    both = feed(aircraft(time=EACH_SECOND, speed_mps=10), aircraft(0, EACH_SECOND + later_s, north_m, speed_mps=10))
+    with pytest.raises(InputError, match="several aircraft share one id"):
+        match(track(speed_mps=10, sigma_m=5), log(both))
+
+
 def test_clutter_does_not_hide_a_clock_offset():
     path_m = PATHS_M["comes, hovers and leaves"]
     updates = feed(seen("drone", EACH_SECOND - 7, path_m, 290, 12), *masts(20, 12))

@@ -67,6 +67,11 @@ def test_a_low_drones_zeros_are_left_out(read):
     assert read(flight([30.1, 30.2, 30.0, 0, 0, 0, 30.3, 30.1], 1, 3))[1] == {PLACEHOLDER: 3}
 
 
+@pytest.mark.parametrize("zeros", [1, 5])
+def test_zeros_in_a_sparse_log_of_a_travelling_drone_are_left_out(read, zeros):
+    assert read(flight([60, 62, 61, *[0] * zeros, 55, 57, 58], 10, 13))[1] == {PLACEHOLDER: zeros}
+
+
 def test_an_altitude_that_freezes_in_a_climb_is_left_out(read):
     points, _ = read(flight(CLIMB[:10] + [CLIMB[9]] * 10 + CLIMB[20:]))
     assert points["alt_m"].tolist() == CLIMB[:10] + CLIMB[20:]
@@ -90,7 +95,15 @@ def test_what_is_really_steady_is_kept(read, text):
 
 
 @pytest.mark.parametrize(
-    "text", [flight([0] * 50), flight([0] * 50, 1, 0), flight([120] * 99, 1, 8), flight([900] * 999)], ids=range(4)
+    "text",
+    [
+        flight([0] * 50),
+        flight([0] * 50, 1, 0),
+        flight([120] * 99, 1, 8),
+        flight([900] * 999),
+        flight([0, 0.1] * 25, 1, 0),
+    ],
+    ids=range(5),
 )
 def test_a_log_with_no_real_altitude_is_refused(read, text):
     with pytest.raises(InputError, match="no real altitude"):
@@ -235,8 +248,26 @@ def test_a_missed_rollover_of_the_gps_week_is_named():
         ("AXYZ001\r\nHFDTEDATE:010326,01\r\n", "IGC.*GPX"),
         ('"Timestamp";"UTC";"Callsign";"Position";"Altitude";"Speed"\n', "Flightradar24.*pressure altitude"),
         ("FMT, 128, 89, FMT, BBnNZ, Type,Length,Name,Format,Columns\n", r"ArduPilot.*\.bin"),
+        ('{"result": {"response": {"altitudeFiltered": false, "data": {}}}}', "Flightradar24.*pressure altitude"),
+        ('{"time":{"0":1,"1":2},"lat":{"0":56,"1":56}}', "pandas.*records"),
+        ("time,aircraft_id,Lat,Lon,Alt\ns,-,deg,deg,ft\n1,a,56,11,80\n", "row of units"),
+        ("$GPGGA,120000,5600.0,N".encode("utf-16"), "UTF-16.*Save it in UTF-8"),
+        ('<gpx><trk><trkseg><trkpt lat="56" lon="11"/></trkseg></trk></gpx>', "no <time>"),
     ],
-    ids=["beast", "avr", "timed avr", "hex", "igc", "flightradar24", "ardupilot text"],
+    ids=[
+        "beast",
+        "avr",
+        "timed avr",
+        "hex",
+        "igc",
+        "flightradar24",
+        "ardupilot text",
+        "flightradar24 json",
+        "pandas",
+        "units",
+        "utf-16",
+        "drawn gpx",
+    ],
 )
 def test_a_log_that_must_be_converted_is_named(read, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -4,8 +4,8 @@ import numpy as np
 
 from trackalt_analysis.matching.flight_paths import FlightPaths
 from trackalt_bridge.records import Floats
+from trackalt_edge.matching_rule import MAX_OFFSET_S
 
-MAX_OFFSET_S = 60.0
 SAMPLE_UPDATES = 1500
 # Distances below this are all as good as each other.
 FLOOR_M = 10.0

@@ -7,12 +7,12 @@ from scipy.spatial import KDTree
 
 from trackalt_analysis.by_track import Ints, Mask, run_bounds, run_numbers
 from trackalt_bridge.records import Floats
+from trackalt_edge.matching_rule import BRIDGED_S
 
 EARTH_RADIUS_M = 6_371_000.0
 NEW_FLIGHT_AFTER_S = 600.0
 # A gap is bridged if it lost at most two reports, or is short anyway; never if an aircraft could hide a climb in it.
 BRIDGED_PERIODS = 3.5
-BRIDGED_S = (5.0, 32.0)
 # A spike is judged against this many neighbours, so that two in a row are still outvoted.
 SPIKE_NEIGHBOURS = 6
 SPIKE_FLOOR_M = 25.0  # above three steps of 25 ft

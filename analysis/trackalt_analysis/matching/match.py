@@ -21,13 +21,20 @@ from trackalt_analysis.by_track import (
     run_numbers,
     track_numbers,
 )
-from trackalt_analysis.matching.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
-from trackalt_analysis.matching.mismatch import refuse_other_units, refuse_shared_track_id, why_nothing_matches
+from trackalt_analysis.matching.flight_paths import FlightPaths, earth_centred_m
+from trackalt_analysis.matching.mismatch import (
+    refuse_other_units,
+    refuse_shared_aircraft_id,
+    refuse_shared_track_id,
+    why_nothing_matches,
+)
 from trackalt_analysis.matching.motion import Motion
 from trackalt_analysis.matching.pairing import couples, pair_up, ranked
+from trackalt_analysis.matching.plausibility import plausible
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats, Updates
+from trackalt_edge.matching_rule import BRIDGED_S, is_clear
 
 __all__ = ["Dropped", "Matching", "match", "track_numbers"]
 
@@ -37,12 +44,6 @@ STRAY_GATES = 2.0
 FAR_GATES = 4.0
 # A track follows a flight for this many updates, or for half of those that can be compared. Less is an encounter.
 FOLLOWS_UPDATES = 40
-# A rival must be this many times farther off to leave no doubt.
-CLEAR_RATIO = 2.0
-# A height is absurd this far beyond the errors of the tracks that move with an aircraft, or their whole span if more.
-ABSURD_M = 50.0
-# It takes this many such updates to know that span, and this many are plenty.
-LEAST_KNOWN, MOST_KNOWN = 10, 20_000
 
 
 class Dropped(Enum):
@@ -51,7 +52,7 @@ class Dropped(Enum):
     NO_TRUTH = "with no truth nearby"
     MADE_UP = "marked as simulated or a test"
     MOVES_OTHERWISE = "near a flight but not moving with it"
-    ABSURD_HEIGHT = "far below or above a flight, with no motion to tell by"
+    ABSURD_HEIGHT = "like clutter in height or length, with no motion to tell by"
     PASSING = "near a flight only in passing"
     TWO_AIRCRAFT = "about as close to two aircraft"
     TWO_TRACKS = "with another track as close to the aircraft"
@@ -120,15 +121,16 @@ def match(updates: Updates, truth: Truth) -> Matching:
     count, updates = len(updates), updates if len(real) == len(updates) else updates[real]
     place_m, track = earth_centred_m(updates), track_numbers(updates)
     refuse_shared_track_id(updates, place_m, track)
+    refuse_shared_aircraft_id(truth)
     pairing = pair_up(paths, updates["time"], place_m, track)
     pairs, gate_m, ahead_s = pairing.pairs, pairing.gate_m, pairing.truth_ahead_s
     time = updates["time"] + ahead_s
 
     near = pairs[pairs["miss_m"] < gate_m]
     following = _following(pairs, time, gate_m)
-    pairs = following[_plausible(following, near, paths, time, updates["alt_m"])]
+    pairs = following[plausible(following, near, paths, time, updates["alt_m"], track)]
     best, rival_m = ranked(pairs, "path_m")
-    clear = best[rival_m > CLEAR_RATIO * pairs["path_m"][best]]
+    clear = best[is_clear(pairs["path_m"][best], rival_m)]
     kept = pairs[clear[~_contested(pairs[clear], time)]]
 
     # An update is counted under the last test that it reached.
@@ -179,7 +181,10 @@ def _why_none_kept(dropped: Mapping[Dropped, int]) -> str | None:
     if dropped[Dropped.TWO_AIRCRAFT] or dropped[Dropped.TWO_TRACKS]:
         return "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
     if dropped[Dropped.ABSURD_HEIGHT]:
-        return "Those that stay near an aircraft lie far below or above it, like clutter. Give a flight that moves."
+        return (
+            "Those that stay near an aircraft are short, or lie far below or above it, like clutter. "
+            "Give a flight that the radar follows as it moves."
+        )
     if dropped[Dropped.MOVES_OTHERWISE]:
         return (
             "Those that come near an aircraft do not move with it, so they are clutter or other targets. "
@@ -198,29 +203,6 @@ def _following(pairs: NDArray[np.void], time: Floats, gate_m: float) -> NDArray[
     return pairs[close & follows[couple]]
 
 
-def _plausible(
-    pairs: NDArray[np.void], near: NDArray[np.void], paths: FlightPaths, time: Floats, alt_m: Floats
-) -> Mask:
-    """Which pairs have motion to vouch for them, or else a height like that of the `near` ones that have."""
-
-    def error_m(own: NDArray[np.void]) -> Floats:
-        return np.asarray(paths.alt_m(own["flight"], time[own["update"]]) - alt_m[own["update"]])
-
-    plausible = np.asarray(pairs["motion"] == Motion.ALIKE)
-    if plausible.all():
-        return plausible
-    near = near[np.isfinite(alt_m[near["update"]])]
-    known = near[near["motion"] == Motion.ALIKE]
-    if len(known) < LEAST_KNOWN:  # nothing moved, so only the tracks that ever reach the aircraft's height can say
-        known = near[np.isin(near["track"], near["track"][np.abs(error_m(near)) < ABSURD_M])]
-    if len(known) < LEAST_KNOWN:
-        return np.asarray(pairs["motion"] >= Motion.UNTOLD)
-    low_m, high_m = np.quantile(error_m(known[:: -(-len(known) // MOST_KNOWN)]), [0.01, 0.99])
-    margin_m, own_m = max(high_m - low_m, ABSURD_M), error_m(pairs[~plausible])
-    plausible[~plausible] = ~((own_m < low_m - margin_m) | (own_m > high_m + margin_m))
-    return plausible
-
-
 def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:
     """Which pairs, in time order, share their flight with a track about as close: one may be an unlogged aircraft."""
     order, flight, _ = grouped(pairs["flight"])
@@ -237,6 +219,6 @@ def _contested(pairs: NDArray[np.void], time: Floats) -> Mask:
         alive = (first[track[other]] <= when) & (when <= last[track[other]]) & (abs(when[other] - when) < BRIDGED_S[1])
         rival = (flight[other] == flight) & (track[other] != track) & alive
         # A track that moves with the aircraft beats one that has only been near it.
-        as_close = path_m[other] <= CLEAR_RATIO * path_m
+        as_close = ~is_clear(path_m, path_m[other])
         contested[order] |= rival & np.where(vouched == vouched[other], as_close, vouched[other])
     return contested

@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.by_track import Ints, grouped
-from trackalt_analysis.matching.clock_offset import MAX_OFFSET_S, hours_ahead
-from trackalt_analysis.matching.flight_paths import BRIDGED_S, FlightPaths, earth_centred_m
+from trackalt_analysis.matching.clock_offset import hours_ahead
+from trackalt_analysis.matching.flight_paths import FlightPaths, earth_centred_m
+from trackalt_analysis.truth import Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats, Updates, track_ids
 from trackalt_bridge.units import FOOT_M
+from trackalt_edge.matching_rule import BRIDGED_S, MAX_OFFSET_S
 
 # Farther apart than this, two recordings are not of one radar network.
 ELSEWHERE_M = 700_000.0
@@ -32,6 +34,9 @@ RETURN_RATIO, RETURN_UPDATES, RETURN_M = 20.0, 32, 50.0
 HOPPING_SHARES = (0.1, 0.3)
 LEAST_HOPS = 5
 SAMPLE_UPDATES = 4000
+# A truth point returns to another aircraft if it follows on from one of the few points just before it, while the last
+# lies farther off than a receiver's noise and a lag between two logs of one aircraft can explain.
+TRUTH_RETURN_POINTS, TRUTH_RETURN_S, TRUTH_NOISE_M, TRUTH_LAG_S = 12, 8.0, 20.0, 3.0
 
 
 def in_feet(alt_m: Floats, true_alt_m: Floats) -> str | None:
@@ -71,12 +76,7 @@ def refuse_other_units(alt_m: Floats, true_alt_m: Floats, log: Ints, logs: Seque
 
 def refuse_shared_track_id(updates: Updates, place_m: Floats, track: Ints) -> None:
     """Targets under one id make a track that hops between them, which can be neither matched nor corrected."""
-    order, _, first = grouped(track)
-    sample = np.arange(len(order))[:: -(-len(order) // SAMPLE_UPDATES)]
-    rows, earlier = (
-        order[sample],
-        order[np.maximum(sample[:, None] - np.arange(1, RETURN_UPDATES + 1), first[sample, None])],
-    )
+    rows, earlier = _with_earlier(track, RETURN_UPDATES)
     away_m = np.linalg.norm(place_m[earlier] - place_m[rows, None], axis=2)
     leaps = away_m[:, 0] > LEAP_M + LEAP_MPS * (updates["time"][rows] - updates["time"][earlier[:, 0]])
     hops = leaps | (away_m[:, 0] > np.maximum(RETURN_RATIO * away_m.min(axis=1), RETURN_M))
@@ -88,6 +88,33 @@ def refuse_shared_track_id(updates: Updates, place_m: Floats, track: Ints) -> No
             f"under the id {ids[counts.argmax()].decode(errors='replace')!r}. Give each target its own track_id: with "
             "--columns, map it to the tracker's track number, not to a constant or to the sensor's name."
         )
+
+
+def refuse_shared_aircraft_id(truth: Truth) -> None:
+    """Aircraft under one id make a flight that zigzags between them."""
+    rows, earlier = _with_earlier(truth.points["aircraft"], TRUTH_RETURN_POINTS)
+    own, others = truth.points[rows], truth.points[earlier]
+    level_m = np.linalg.norm(
+        earth_centred_m(others.ravel()).reshape(*others.shape, 3) - earth_centred_m(own)[:, None], axis=2
+    )
+    away_m, ago_s = np.hypot(level_m, others["alt_m"] - own["alt_m"][:, None]), own["time"][:, None] - others["time"]
+    recent = (ago_s > 0) & (ago_s < TRUTH_RETURN_S)
+    nearest = np.arange(len(rows)), np.where(recent, away_m, np.inf).argmin(axis=1)
+    lag_m = away_m[nearest] * np.maximum(TRUTH_LAG_S / np.where(recent, ago_s, np.nan)[nearest], 1)
+    hops = (level_m[:, 0] > TRUTH_NOISE_M) & (away_m[:, 0] > TRUTH_NOISE_M + lag_m)
+    if hops.sum() >= max(HOPPING_SHARES[0] * len(hops), LEAST_HOPS):
+        raise InputError(
+            f"several aircraft share one id in the truth: {hops.mean():.0%} of its points jump to another aircraft, "
+            f"most of them under the id {truth.aircraft_ids[np.bincount(own['aircraft'][hops]).argmax()]!r}. "
+            "Give each aircraft its own aircraft_id."
+        )
+
+
+def _with_earlier(target: Ints, count: int) -> tuple[Ints, Ints]:
+    """A sample of rows in time order and, for each, the `count` rows of its target before it, latest first."""
+    order, _, first = grouped(target)
+    sample = np.arange(len(order))[:: -(-len(order) // SAMPLE_UPDATES)]
+    return order[sample], order[np.maximum(sample[:, None] - np.arange(1, count + 1), first[sample, None])]
 
 
 def why_nothing_matches(updates: Updates, paths: FlightPaths, nearest_m: Floats, near_m: float) -> str:

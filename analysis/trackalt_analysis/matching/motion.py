@@ -6,18 +6,18 @@ import numpy as np
 
 from trackalt_analysis.by_track import Ints, run_bounds
 from trackalt_bridge.records import Floats
+from trackalt_edge.matching_rule import moves_alike
 
 # The shortest look back or ahead spans a turn of a slow radar. Each next one is twice as long.
 FIRST_REACH_S = 16.0
-# Motion shows once it is this many times the usual distance between a track and its aircraft. Below, it may be the
-# tracker's own wander.
-ALIKE_MISSES, UNLIKE_MISSES = 1.5, 2.5
+# A difference in motion shows once it is this many times the usual distance between a track and its aircraft.
+UNLIKE_MISSES = 2.5
 # It must also be this many times the track's jitter, which is larger far from the radar.
 UNLIKE_JITTERS = 2.5
 # A track with a tenth of its aircraft's motion stands still, however poor the tracker, once that is beyond GNSS noise.
 STILL_SHARE, LEAST_MOTION_M = 0.1, 25.0
 # The motion of one against the other, as a share of their own. Against clutter it is 1.
-ALIKE_SHARE, UNLIKE_SHARE = 0.5, 0.7
+UNLIKE_SHARE = 0.7
 
 
 class Motion(IntEnum):
@@ -63,7 +63,7 @@ def compare_motion(stretch: Ints, time: Floats, track_m: Floats, aircraft_m: Flo
 
 def _verdicts(own_m: Floats, flown_m: Floats, apart_m: Floats, usual_miss_m: float, jitter_m: Floats) -> Ints:
     """Given the motion of the track, of the aircraft, and of one against the other."""
-    alike = (flown_m > ALIKE_MISSES * usual_miss_m) & (apart_m < ALIKE_SHARE * flown_m)
+    alike = moves_alike(flown_m, apart_m, usual_miss_m)
     shows = apart_m > np.maximum(UNLIKE_MISSES * usual_miss_m, UNLIKE_JITTERS * jitter_m)
     still = (flown_m > LEAST_MOTION_M) & (own_m < STILL_SHARE * flown_m)
     unlike = still | (shows & (apart_m > UNLIKE_SHARE * np.maximum(own_m, flown_m)))

@@ -11,19 +11,17 @@ from trackalt_analysis.by_track import Ints, run_numbers
 from trackalt_analysis.matching.clock_offset import truth_ahead_s
 from trackalt_analysis.matching.flight_paths import FlightPaths
 from trackalt_analysis.matching.motion import Motion, compare_motion
+from trackalt_analysis.matching.plausibility import vouched_by_motion
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Floats
+from trackalt_edge.matching_rule import GATE_PER_USUAL_MISS, USUAL_MISS_M
 
-# The commonest distance between a track and its aircraft. Logs and clocks are good to about the first figure; beyond
-# the second, the two are not the same thing.
-USUAL_MISS_M = (10.0, 2500.0)
-# It is also small beside the area that the tracks cover; otherwise it is the distance to whatever happens to be near.
+# The usual miss is small beside the area that the tracks cover, or it is the distance to whatever happens to be near.
 USUAL_MISS_PER_SPREAD = 0.25
-GATE_PER_USUAL_MISS = 4.0
 SMOOTHING_BINS = 6
 # Clutter and birds can bury the commonest distance. A drone radar's then stands in, to compare motion by.
 BURIED_MISS_M = 25.0
-# With this share of the nearby updates moving otherwise, they may have set the gate and the clock. Both are then set
-# again from the updates that move with an aircraft, if there are this many.
+# With this share of the nearby updates not seen to move alike, they may have set the gate and the clock. Both are then
+# set again from the updates that move with an aircraft, if there are this many.
 CLUTTERED_SHARE, LEAST_ALIKE_UPDATES = 0.05, 20
 
 # An update beside one flight that it may belong to. `path_m` is `miss_m` averaged along the track.
@@ -51,8 +49,8 @@ def pair_up(paths: FlightPaths, time: Floats, place_m: Floats, track: Ints) -> P
     pairs = _with_motion(candidates, paths, time + ahead_s, place_m, usual_m or BURIED_MISS_M)
 
     near = pairs[pairs["miss_m"] < GATE_PER_USUAL_MISS * (usual_m or BURIED_MISS_M)]
-    alike = np.unique(near["update"][near["motion"] == Motion.ALIKE])
-    cluttered = not usual_m or np.sum(near["motion"] < Motion.UNTOLD) > CLUTTERED_SHARE * len(near)
+    alike = np.unique(near["update"][vouched_by_motion(near, near, track)])
+    cluttered = not usual_m or np.sum(near["motion"] != Motion.ALIKE) > CLUTTERED_SHARE * len(near)
     if cluttered and len(alike) >= LEAST_ALIKE_UPDATES:
         alike = np.unique(pairs["update"][(pairs["motion"] == Motion.ALIKE) & np.isin(pairs["track"], track[alike])])
         ahead_s = truth_ahead_s(paths, time[alike], place_m[alike], near_m)

@@ -9,6 +9,7 @@ _EXPORT = "Export the data as CSV"
 _TO_GPX = "Export the flight as GPX or CSV, with the time of each point"
 # By how a file starts: what it is, and what to do.
 _FOREIGN = {
+    rb"\xff\xfe(.\0){4}|\xfe\xff(\0.){4}": ("UTF-16, not UTF-8 text", "Save it in UTF-8"),
     rb"%PDF-": ("a PDF document", _EXPORT),
     rb"\{\\rtf": ("a text document in RTF", "Save it as plain text"),
     rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a": ("a picture", _EXPORT),
@@ -48,9 +49,14 @@ _REFUSED = {
         "a glider's IGC log. Convert it to GPX with its GNSS altitude, for example with GPSBabel, "
         "and keep only the track GNSSALTTRK"
     ),
-    r"(?is)\bTimestamp\W+UTC\W+Callsign\W+Position\W+Altitude\b|\A\s*<.*<kml.*flightradar24": (
+    r"(?is)\bTimestamp\W+UTC\W+Callsign\W+Position\W+Altitude\b|\A\s*<.*<kml.*flightradar24"
+    r'|"altitudeFiltered"\s*:|"identification"\s*:.*"trail"\s*:': (
         "a Flightradar24 export, which has only pressure altitude. That differs from true height by up to hundreds "
         "of metres. Give a log with geometric (GNSS) altitude, such as readsb's or OpenSky's"
+    ),
+    r'\A\s*\{\s*("[^"]*"\s*:\s*\{\s*"\d+"\s*:[^{\[,]*,\s*"\d+"\s*:|"0"\s*:\s*\{|'
+    r'"columns"\s*:\s*\[[^{\]]*\]\s*,\s*"(index|data)")': (
+        'JSON by columns or by index, as pandas writes it. Save it with to_json(orient="records"), or as CSV'
     ),
     r"(?m)^FMT, ?128, ?89, ?FMT,": "an ArduPilot log converted to text. Give the .bin file that it was made from",
 }

@@ -29,6 +29,7 @@ UNITS = {
     "db": {"db": 1.0},
     "id": {},
     "fix": {},
+    "ground": {},
 }
 SPELT_OUT = {
     **{"metres": "m", "meters": "m", "feet": "ft", "knots": "kt", "kts": "kt", "kn": "kt", "fpm": "ft/min"},

@@ -35,7 +35,7 @@ POLAR_VELOCITY = ("speed_mps", "heading_deg", "climb_deg")
 SENSOR_POSE = (*POSITION, "heading_deg", "pitch_deg", "roll_deg")
 MAPPABLE: dict[FileKind, tuple[str, ...]] = {
     "tracks": (*UPDATE_COLUMNS, *POLAR_VELOCITY, *POLAR_POSITION, *SENSOR_VELOCITY),
-    "truth": (*TRUTH_COLUMNS, "speed_mps", "fix"),  # the speed tells a stale position from a hover
+    "truth": (*TRUTH_COLUMNS, "speed_mps", "fix", "ground"),  # the speed tells a stale position from a hover
     "radars": RADAR_COLUMNS,
 }
 _SETTINGS: dict[FileKind, tuple[str, ...]] = {
@@ -197,6 +197,8 @@ def _column(name: str, entry: object) -> Column:
             raise ValueError("a time takes no value or negate. Name its column")
     elif column.date or column.date_format or column.utc_offset:
         raise ValueError("only a time takes date, date_format or utc_offset")
+    elif name == "ground" and (column.negate or not column.column):
+        raise ValueError("name a column that is true on the ground, without negate")
     elif name.endswith("_id"):
         if column.negate or column.value == "" or len(str(column.value).encode()) > TRACK_ID_BYTES:
             raise ValueError(f"an id has 1 to {TRACK_ID_BYTES} bytes, and cannot be negated")

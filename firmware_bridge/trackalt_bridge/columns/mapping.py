@@ -19,14 +19,17 @@ from trackalt_bridge.columns.column_map import (
     utc_offset_s,
 )
 from trackalt_bridge.columns.polar import Pose, SensorFrame
-from trackalt_bridge.columns.spellings import Clock, plain_name
+from trackalt_bridge.columns.spellings import Clock, is_on_ground, plain_name
+from trackalt_bridge.faults import Faults
 from trackalt_bridge.records import TRACK_ID_BYTES, UPDATE, Floats, Updates, track_ids
+from trackalt_bridge.truth_points import NoTruth
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import ABSENT, UNDATED_BELOW_S, encoded_track_id, radar_id
 
 Value = TypeVar("Value")
 Records = NDArray[np.void]
 
+_TEXTS = ("_id", "ground")
 _UNIT_WORDS = {"m": "metres", "deg": "decimal degrees", "mps": "metres per second", "db": "decibels", "fix": "the fix"}
 
 
@@ -54,8 +57,8 @@ class Mapping:
         self._sources = {name: Column("" if name in computed else name) for name in OURS[kind]} | self.mapped
         self._names = {name: plain_name(source.column) for name, source in self._sources.items()}
         dates = [plain_name(source.date) for source in self.mapped.values() if source.date]
-        self.numeric = [column for name, column in self._names.items() if column and not name.endswith("_id")]
-        self.textual = [column for name, column in self._names.items() if column and name.endswith("_id")] + dates
+        self.numeric = [column for name, column in self._names.items() if column and not name.endswith(_TEXTS)]
+        self.textual = [column for name, column in self._names.items() if column and name.endswith(_TEXTS)] + dates
         wanted = (self._names[name] for name in (*REQUIRED[kind], *self.mapped))
         self.needed = list(dict.fromkeys(name for name in (*wanted, *dates) if name))
         self._fixed_frame: SensorFrame | None = None  # of a sensor that stands still, worked out once
@@ -91,11 +94,15 @@ class Mapping:
             updates["v_north_mps"] = speed_mps * np.cos(heading_rad)
         return updates
 
-    def has_fix(self, cells: Cells) -> NDArray[np.bool_]:
-        """Which rows of a truth log count, by its `fix` column. With no such column, all do."""
+    def truth_faults(self, cells: Cells) -> Faults:
+        """The rows of a truth log that its `fix` and `ground` columns rule out."""
+        faults: Faults = []
         if (fix := self.mapped.get("fix")) and fix.at_least is not None:
-            return self._numbers("fix", cells) >= fix.at_least
-        return np.ones(len(cells), bool)
+            faults.append((NoTruth.NO_FIX, ~(self._numbers("fix", cells) >= fix.at_least)))
+        if "ground" in self.mapped:
+            grounded, indices = self.labels("ground", cells, is_on_ground)
+            faults.append((NoTruth.GROUND, np.array(grounded, bool)[indices]))
+        return faults
 
     def filled(self, dtype: np.dtype, cells: Cells) -> Records:
         """Records with every float field set, in our units."""

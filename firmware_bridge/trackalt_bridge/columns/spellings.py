@@ -21,6 +21,9 @@ Seconds = TypeVar("Seconds", float, Floats)
 DELIMITERS = ",;\t|"
 # Three digits after a comma could be thousands, so they prove nothing.
 DECIMAL_COMMA = re.compile(r"[-+]?\d+,(\d\d?|\d{4,})")
+# BaseStation writes true as -1.
+ON_GROUND = ("true", "t", "yes", "y", "1", "1.0", "-1", "ground")
+IN_THE_AIR = ("false", "f", "no", "n", "0", "0.0", "air", "airborne")
 
 _DATE_SPELLINGS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -61,6 +64,12 @@ def number_of(text: str, decimal_comma: bool = False, unit: str = "it") -> float
     except ValueError:
         pass
     raise ValueError(f"Give {unit} as a plain number, with no unit or thousands separator, or leave it empty.")
+
+
+def is_on_ground(text: str) -> bool:
+    if text not in ABSENT and text.lower() not in (*ON_GROUND, *IN_THE_AIR):
+        raise ValueError("Give true or 1 on the ground, and false or 0 in the air.")
+    return text.lower() in ON_GROUND
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ class Table(Protocol):
     titles: list[str]
     names: list[str]
     layout: LineLayout | None = None  # of delimited text
+    first_row: Sequence[str] = ()  # likewise
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         """Those of the named columns that exist. In a file `typed` by hand, a broken row is an error."""

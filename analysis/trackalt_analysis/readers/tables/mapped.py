@@ -15,7 +15,7 @@ from trackalt_analysis.readers.logged import LOGGED, Logged
 from trackalt_analysis.readers.source import TITLES, Reader, Source, wrong_kind
 from trackalt_analysis.readers.tables import mapping_guess, opensky
 from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
-from trackalt_analysis.readers.tables.header_words import unit_in
+from trackalt_analysis.readers.tables.header_words import are_units, unit_in
 from trackalt_analysis.readers.tables.spoilt_times import refuse_lost_hours, refuse_spoilt_times
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_maps import Log, truth_map_for
@@ -27,7 +27,6 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.faults import Faults
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import Updates, track_ids
-from trackalt_bridge.truth_points import NoTruth
 
 log = logging.getLogger("trackalt")
 
@@ -120,29 +119,30 @@ def _radars(table: Table, mapping: Mapping, tally: Tally) -> Iterator[tuple[Reco
 
 
 def _truth(table: Table, mapping: Mapping, tally: Tally) -> Iterator[Logged]:
+    constant = "aircraft_id" in mapping.mapped and not mapping.mapped["aircraft_id"].column
     for rows in _rows(table, mapping, tally):
-        points, ids = _logged(mapping, rows, tally, [(NoTruth.NO_FIX, ~mapping.has_fix(rows))])
+        points, ids = _logged(mapping, rows, tally, [])
         refuse_spoilt_times(table.path, points, points["aircraft"])
         if len(points):
-            yield Logged(points, ids)
+            # An id that is a constant says that the file holds one aircraft, not that all such files hold the same.
+            yield Logged(points, [f"{table.path}#{ids[0]}"] if constant else ids)
 
 
 def _opensky_truth(opener: Opener, path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
     with _open(opener, path, feed) as table:
         mapping = Mapping("truth", opensky.columns(table.names))
-        flags = [name for name in opensky.FLAGS if name in table.names]
-        for rows in table.rows(mapping.numeric, [*mapping.textual, *flags], tally):
+        for rows in table.rows(mapping.numeric, [*mapping.textual, opensky.SOURCE], tally):
             flagged: Faults = []
-            for name in flags:
-                faults, (texts, indices) = opensky.FLAGS[name], rows.labels(name, str.lower)
-                flagged += [(faults[text], indices == at) for at, text in enumerate(texts) if text in faults]
+            if opensky.SOURCE in rows:
+                faults, indices = rows.labels(opensky.SOURCE, lambda text: opensky.SOURCES.get(text.lower()))
+                flagged = [(fault, indices == at) for at, fault in enumerate(faults) if fault]
             yield _logged(mapping, rows, tally, flagged)
 
 
 def _logged(mapping: Mapping, rows: Rows, tally: Tally, faults: Faults) -> Logged:
     points = mapping.filled(LOGGED, rows)
     ids, points["aircraft"] = mapping.labels("aircraft_id", rows, str)
-    return Logged(tally.sift(points, faults), ids)
+    return Logged(tally.sift(points, [*mapping.truth_faults(rows), *faults]), ids)
 
 
 def _mapping(table: Table, kind: FileKind, feed: Feed) -> Mapping:
@@ -154,6 +154,11 @@ def _mapping(table: Table, kind: FileKind, feed: Feed) -> Mapping:
 
 
 def _rows(table: Table, mapping: Mapping, tally: Tally, typed: bool = False) -> Iterator[Rows]:
+    if are_units(table.first_row):
+        raise InputError(
+            f"{table.path} has a row of units under its header. Delete that row, and put each unit in its "
+            'title, as "Altitude (ft)", or in a --columns file.'
+        )
     if missing := mapping.missing(table.names):
         raise InputError(_missing_message(table, mapping, missing))
     if twice := [name for name in (*mapping.numeric, *mapping.textual) if table.names.count(name) > 1]:

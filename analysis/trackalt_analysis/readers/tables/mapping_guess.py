@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from trackalt_analysis.readers.tables.header_words import unit_in, words_of
+from trackalt_analysis.readers.tables.header_words import not_understood, unit_in, words_of
 from trackalt_bridge.columns.column_map import OURS, REQUIRED, SENSOR_EXAMPLE, FileKind, units_of
-from trackalt_bridge.columns.spellings import DECIMAL_COMMA, Clock, number_of, plain_name
+from trackalt_bridge.columns.spellings import DECIMAL_COMMA, IN_THE_AIR, ON_GROUND, Clock, number_of, plain_name
 from trackalt_bridge.records import TRACK_ID_BYTES, Floats
+from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import ABSENT, UNDATED_BELOW_S
 
 # The rest may be placeholders or damage.
@@ -30,7 +31,7 @@ _HINTS = {
     "lon_deg": (r"longitude|\b(gps)?(long?|lng)(deg|dd)?\b|länge", r"coordinates 0$"),
     "alt_m": (
         r"\b(ellipsoid\w*|hae|geo(m|metric)?|gps|gnss|wgs|rtk)\b.*\b(alt|height)|\b(alt|height).*\b(ellips|geom|wgs)",
-        r"\bhae\b|(geo|gps)alt",
+        r"\bhae\b|(geo|gps)alt|^g alt",
         r"sea level|\ba?msl\b|\basl\b",
         r"^(?!.*(baro|pressure|\bagl\b|\brel)).*\balt(itude)?\b",
         r"^(?!.*(baro|pressure|\bagl\b)).*(height|\balt|ascent|höhe|hoehe)|coordinates 2$",
@@ -70,6 +71,8 @@ _ELAPSED = r"\b(elapsed|fly|flight|boot|life|duration|total|millisecond|since|of
 _OF_TRACKS = r"\b(tracks?|trk|radar|rcs|snr|plots?|doppler|azimuth|azest|slant)\b"
 _OF_DRONES = r"\b(satellites|n?sats|gps ?level|[hvp]dop|osd|gimbal|battery|voltage|take ?off|ultrasonic|ascent)\b"
 _OF_AIRCRAFT = r"\b(icao|hex|call ?sign|aircraft|drone|uav|gps|gnss|sea level)"
+_OF_ADSB = r"\b(icao|hex|squawk)"
+_GROUND = r"^(is )?(on ?)?(ground|gnd)$"
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
 
@@ -95,13 +98,24 @@ def guessed_mapping(kind: FileKind, sample: dict[str, list[str]]) -> str:
     table = _Table(kind, [_Column(title, cells) for title, cells in sample.items()])
     lines = {"time": table.time(), **table.position()}
     lines |= {name: table.identifier(name) for name in REQUIRED[kind] if name.endswith("_id")}
+    if kind == "radars":
+        del lines["time"]
+    # A column with one of our names is read even with no line, so a comment would not keep it out.
     own = set(map(plain_name, sample)).intersection(OURS[kind])
-    shown = [line.toml(name) for name, line in lines.items() if name not in own and (kind, name) != ("radars", "time")]
+    lines = {
+        name: line for name, line in lines.items() if name not in own or line.title not in ("", name) or name == "time"
+    }
+    shown = [line.toml(name, name in own) for name, line in lines.items() if line.title or name not in own]
     if "range_m" in lines:
         shown.append(f"# {SENSOR_EXAMPLE}  # fill in where the radar stands and how it is turned")
     if kind == "truth":
         shown += [line.toml("fix") for line in table.fixes()][:1]
-        altitude = words_of(lines["alt_m"].title)
+        shown += [line.toml("ground") for line in table.grounds()][:1]
+        altitude = words_of(lines.get("alt_m", _Line()).title)
+        if table.is_adsb and re.fullmatch(r"alt(itude)?( ft| feet)?", altitude):
+            shown.append(
+                'datum = "pressure"  # CHECK: in ADS-B data, a plain altitude is usually pressure altitude in feet'
+            )
         shown += [f'datum = "{datum}"' for sign, datum in _DATUMS.items() if re.search(sign, altitude)][:1]
     return "\n".join([f"[{kind}]", *shown])
 
@@ -111,16 +125,28 @@ class _Line:
     title: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     remark: str = ""
+    doubt: str = ""  # what is not understood, so that the line must not load as it is
 
-    def toml(self, name: str) -> str:
+    def toml(self, name: str, own: bool = False) -> str:
         quoted = partial(json.dumps, ensure_ascii=False)
         settings = ({"column": self.title} if self.title else {}) | {k: v for k, v in self.settings.items() if v}
         if not settings:
             return f'# {name} = "…"  # no column was found whose title and values fit'
         entry = "{ " + ", ".join(f"{key} = {quoted(value)}" for key, value in settings.items()) + " }"
-        return f"{name} = {quoted(self.title) if [*settings] == ['column'] else entry}" + (
-            f"  # {self.remark}" if self.remark else ""
+        line = f"{name} = {quoted(self.title) if [*settings] == ['column'] else entry}"
+        if doubt := self.doubt or self._title_doubt(name):
+            return f"# {line}  # NOT UNDERSTOOD: {doubt}" + f'\n{name} = "…"' * own
+        return f"{line}  # {self.remark}" if self.remark else line
+
+    def _title_doubt(self, name: str) -> str:
+        if not name.endswith(("time", "_m", "_deg")) or not (part := not_understood(self.title, name)):
+            return ""
+        cure = (
+            'If it is a time zone, add it as utc_offset = "+01:00"'
+            if name == "time"
+            else f"Convert the column to one of {', '.join(units_of(name))}"
         )
+        return f"{json.dumps(part, ensure_ascii=False)} in the title. {cure}"
 
 
 class _Column:
@@ -158,12 +184,20 @@ def _within(values: Floats, low: float, high: float) -> bool:
     return bool(len(values) and np.mean((values >= low) & (values <= high)) >= MIN_FITTING_SHARE)
 
 
+def _runs_as_hhmmss(values: Floats) -> bool:
+    """Seconds that pass a hundred, or the end of a day, soon have a 60 or more among their digits."""
+    values = values[np.isfinite(values)]
+    clock_like = (values % 100 < 60).all() and (values // 100 % 100 < 60).all()
+    return bool(clock_like and (values.max() >= DAY_S or np.ptp(values // 100) > 0))
+
+
 class _Table:
     def __init__(self, kind: FileKind, columns: list[_Column]) -> None:
         self._kind = kind
         aside = _ASIDE if kind == "radars" else f"{_ASIDE}|{_SENSOR}"
         self._all = [column for column in columns if column.texts]
         self._columns = [column for column in self._all if not re.search(aside, column.words)]
+        self.is_adsb = any(re.search(_OF_ADSB, column.words) for column in columns)
         # The other columns should be filled in the rows that have a position, and be named like it.
         self._anchor: _Column | None = None
         self._anchor = next((column for column, _ in self._angles("lat_deg", 90)), None)
@@ -177,11 +211,17 @@ class _Table:
             }
             if polar["range_m"].title and polar["azimuth_deg"].title:
                 return polar
-        return {
-            "lat_deg": self._angle("lat_deg", 90),
-            "lon_deg": self._angle("lon_deg", 360),
-            "alt_m": self._length("alt_m", LIKELY_ALT_M),
-        }
+        place = {"lat_deg": self._angle("lat_deg", 90), "lon_deg": self._angle("lon_deg", 360)}
+        if all(line.settings.get("unit") == "deg*1e7" for line in place.values()):
+            sizes = [abs(self._titled(line).numbers) / 1e6 for line in place.values()]
+            if _within(sizes[0], 0, 90) and _within(sizes[1], 0, 180) and "7" not in place["lat_deg"].title:
+                for line in place.values():
+                    line.doubt = "these may be millionths of a degree. If so, convert them to degrees"
+        for line, letters in zip(place.values(), ("NS", "EW"), strict=True):
+            for column in self._all if line.title and not (self._titled(line).numbers < 0).any() else ():
+                if letters[1] in column.texts and set(column.texts) <= set(letters):
+                    line.doubt = f"the sign is in another column. If that is {letters[1]} throughout, add negate = true"
+        return place | {"alt_m": self._length("alt_m", LIKELY_ALT_M)}
 
     def identifier(self, name: str) -> _Line:
         for column in self._hinted(name):
@@ -197,18 +237,24 @@ class _Table:
                 if re.search(sign, column.words) and _within(column.numbers, 0, 99) and column.numbers.max() >= least:
                     yield _Line(column.title, {"at_least": least}, "rows with less have no fix")
 
+    def grounds(self) -> Iterator[_Line]:
+        for column in self._all:
+            if re.search(_GROUND, column.words) and set(map(str.lower, column.texts)) <= {*ON_GROUND, *IN_THE_AIR}:
+                yield _Line(column.title)
+
     def time(self) -> _Line:
         """Of several, one that runs, has a date, is not local, is named like the position, and is the finest."""
         best: tuple[tuple[Any, ...], _Line] = ((), _Line())
         for column in filter(self._goes_with_position, self._all):
             if line := self._dated(column) or self._time_of_day(column):
-                local = bool(re.search(r"\blocal|\blokal", column.words)) and not re.search(
+                local = bool(re.search(r"\b(lo[ck]al|lcl\b|loc\b|lt\b)", column.words)) and not re.search(
                     r"Z$|UTC|GMT|:\d\d[\d.]* ?[+-]\d", column.texts[0]
                 )
                 dated = "--date" not in line.remark
                 rank = (
                     column.distinct > 1,
                     dated,
+                    not (line.doubt or not_understood(column.title, "time")),
                     not local,
                     column in self._columns,
                     column.kinship(self._anchor),
@@ -245,11 +291,16 @@ class _Table:
             return None
         if not _within(seconds, 0, UNDATED_BELOW_S / 100):
             return None
+        if ":" not in column.texts[0] and _runs_as_hhmmss(seconds):
+            return _Line(column.title, doubt="these look like hhmmss, not seconds. Write them as 12:00:00")
         for day in sorted(self._all, key=lambda day: -day.kinship(column)):
             named = re.search(r"dat[eu]|day|tag", day.words)
             if named and (line := _with_date_format(day, column, lambda clock: clock.midnight_s)):
                 return _Line(column.title, {"date": day.title} | line.settings, line.remark)
         return _Line(column.title, remark="a time of day: give the date with --date")
+
+    def _titled(self, line: _Line) -> _Column:
+        return next(column for column in self._all if column.title == line.title)
 
     def _longitude_deg(self) -> float:
         for column, unit in self._angles("lon_deg", 360):
@@ -274,7 +325,7 @@ class _Table:
     def _length(self, name: str, likely_m: tuple[float, float]) -> _Line:
         for column in self._hinted(name):
             stated = unit_in(column.title, name) or "fl" * ("flight level" in column.words)
-            for unit in [stated] if stated else ["m", "ft", "mm"]:
+            for unit in [stated] if stated else ["ft"] if self.is_adsb and name == "alt_m" else ["m", "ft", "mm"]:
                 if _within(column.numbers * units_of(name)[unit], *likely_m):
                     others = '"m" or "ft"' if name == "alt_m" else '"m", "km" or "nm"'
                     remark = f"CHECK the unit: the title names none, and {others} are usual" * (not stated)
@@ -288,7 +339,7 @@ class _Table:
             if hints := [rank for rank, hint in enumerate(_HINTS[name]) if re.search(hint, column.words)]:
                 still = column.distinct == 1 and not name.endswith("_id")
                 plot = "track" not in column.words and self._kind == "tracks"
-                rank = (plain_name(column.title) != name, still, hints[0], plot, -column.kinship(self._anchor), place)
+                rank = (column.title != name, still, hints[0], plot, -column.kinship(self._anchor), place)
                 ranked.append((rank, column))
         return [column for _, column in sorted(ranked, key=lambda each: each[0])]
 

@@ -16,18 +16,17 @@ _NAMES = {
     "alt_m": ("geoaltitude", "geo_altitude"),
     "pressure_alt_m": ("baroaltitude", "baro_altitude"),
     "speed_mps": ("velocity",),
+    "ground": ("onground", "on_ground"),
 }
-NUMERIC = frozenset(name for names in _NAMES.values() for name in names) - {ADDRESS}
+NUMERIC = frozenset(name for names in _NAMES.values() for name in names) - {ADDRESS, *_NAMES["ground"]}
 # Tools that convert state vectors to feet and knots rename these to `altitude` and `groundspeed`.
 _RENAMED_IN_FEET = ("altitude", "groundspeed")
-_ON_GROUND = dict.fromkeys(("true", "t", "1", "1.0", "yes"), NoTruth.GROUND)
 # The other sources, 0 for ADS-B and 3 for FLARM, are the aircraft's own GNSS.
 SOURCES = {
     **dict.fromkeys(("1", "1.0", "asterix"), NoTruth.RADAR),
     **dict.fromkeys(("2", "2.0", "mlat"), NoTruth.MLAT),
 }
-# The columns that can mark a row as no truth, with the texts that do so, in lower case.
-FLAGS = {"onground": _ON_GROUND, "on_ground": _ON_GROUND, "position_source": SOURCES}
+SOURCE = "position_source"
 
 
 def columns(names: Collection[str]) -> dict[str, Column]:

@@ -60,6 +60,7 @@ class TextTable(Table):
         self._first_line = at + 2
         self._head = head[at + 1 :]
         self.has_rows = any(line.strip(f" \n{DELIMITERS}") for line in self._head)
+        self.first_row = split_cells(self._head[0], self._delimiter) if self._head else []
         self.titles = split_cells(self._header, self._delimiter)
         self.names = split_names(self._header, self._delimiter)
         self._decimal_comma = any(

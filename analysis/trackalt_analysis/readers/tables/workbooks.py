@@ -62,7 +62,7 @@ class Workbook(Table):
         self._fits = bool(fitting)
         self._chosen = fitting or [max(texts, key=lambda name: len(texts[name]))]
         first = self._all[self._chosen[0]]
-        self.titles, self.names = first.titles, first.names
+        self.titles, self.names, self.first_row = first.titles, first.names, first.first_row
 
     def rows(self, numbers: Sequence[str], texts: Sequence[str], tally: Tally, typed: bool = False) -> Iterator[Rows]:
         for name in self._chosen:

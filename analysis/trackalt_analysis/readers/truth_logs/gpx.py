@@ -33,7 +33,7 @@ def gpx_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth
     """Each <trk> is an aircraft of its own."""
     parents: list[Element] = []
     values: dict[str, str] = {}
-    tracks, seen = 0, False
+    tracks, seen, timed = 0, False, False
     for event, element in _events(path):
         name = element.tag.rpartition("}")[2]
         if event == "start":
@@ -45,7 +45,7 @@ def gpx_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth
         parents.pop()
         if name == "trkpt":
             yield _point(f"{path}#{tracks}", element.attrib | values)
-            values, seen = {}, True
+            values, seen, timed = {}, True, timed or "time" in values
         elif name in ("ele", "time", "fix") and parents and parents[-1].tag.endswith("trkpt"):
             values[name] = element.text or ""
         if parents:
@@ -54,6 +54,8 @@ def gpx_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth
         yield NoTruth.CUT_FILE
     if not seen:
         tally.refusal = "it has no track point (<trkpt>). Export the recorded track, not a route or waypoints"
+    elif not timed:
+        tally.refusal = "its track points have no <time>, as in a drawn path. Export the recorded track, with its times"
 
 
 def _events(path: Path) -> Iterator[tuple[str, Element]]:

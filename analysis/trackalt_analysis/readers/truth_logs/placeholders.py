@@ -1,6 +1,7 @@
 """Find the values that a logger writes when it has none: stuck altitudes, and rows from before the first fix.
 
-A value is never a placeholder just for being zero or steady. What gives it away is a jump that nothing can fly.
+A value is never a placeholder just for being zero or steady. What gives it away is a jump that nothing can fly,
+or a journey at exactly zero.
 The functions take LOGGED points, grouped by aircraft and in time order within each.
 """
 
@@ -30,6 +31,8 @@ CRUISE_S, CRUISE_SPEED_MPS, CRUISE_ALT_M = 1800.0, 30.0, 300.0
 # Clocks that have not been set start in 1970, or in 1980 with GPS time.
 _YEAR_1981, _YEAR_2000 = 347_155_200, 946_684_800
 _NULL_ISLAND_DEG = 1e-4
+# No flight stays this close to zero.
+_ABOUT_ZERO_M = 1.0
 
 
 def before_first_fix(points: Records) -> Mask:
@@ -47,8 +50,10 @@ def before_first_fix(points: Records) -> Mask:
 
 
 def has_no_real_altitude(points: Records) -> bool:
-    """Whether the whole log has one altitude, which is zero, or stays the same though it could not have."""
+    """Whether the whole log stays at about zero, or at one altitude though it could not have."""
     alt_m = points["alt_m"]
+    if len(points) > 1 and (np.abs(alt_m) < _ABOUT_ZERO_M).all():
+        return True
     if len(points) < 2 or (alt_m != alt_m[0]).any():
         return False
     rows = np.arange(len(points))
@@ -57,7 +62,7 @@ def has_no_real_altitude(points: Records) -> bool:
     duration_s, path_m = _steps(points["time"])[within].sum(), _steps_m(points, rows)[within].sum()
     brief = duration_s < MOMENT_S or len(points) < MOMENT_POINTS
     cruise = alt_m[0] >= CRUISE_ALT_M and duration_s <= CRUISE_S and path_m >= CRUISE_SPEED_MPS * duration_s
-    return alt_m[0] == 0 or (not brief and not cruise and bool(_moved(points, rows, stretch).any()))
+    return not brief and not cruise and bool(_moved(points, rows, stretch).any())
 
 
 def stuck_altitudes(points: Records) -> Mask:
@@ -74,13 +79,15 @@ def _stuck(points: Records, rows: Ints) -> Mask:
     time, alt_m, stretch = points["time"][rows], points["alt_m"][rows], _stretches(points, rows)
     starts = _starts(stretch)
     jump = _jumps(time, alt_m, starts)
-    first, end = run_bounds(np.cumsum((_steps(alt_m) != 0) | starts) - 1)
+    level = np.cumsum((_steps(alt_m) != 0) | starts) - 1
+    first, end = run_bounds(level)
     jumps_in, jumps_out = jump[first], np.append(jump, False)[end]
     opens, closes = starts[first], np.append(starts, True)[end]
 
-    zeros = (alt_m == 0) & (jumps_in | jumps_out)
-    if (only_zeros := (alt_m == 0) & opens & closes).any():
-        zeros[only_zeros] = _moved(points, rows[only_zeros], stretch[only_zeros])
+    if (zeros := alt_m == 0).any():
+        # Between sparse points any step could be flown, but an aircraft that has landed stays where it is.
+        arrives = (_steps_m(points, rows) > MOVED_M) & ~starts
+        zeros &= jumps_in | jumps_out | arrives[first] | _moved(points, rows, level)
     if zeros.any() or not jump.any():
         return zeros
 

@@ -26,7 +26,7 @@ _TRIAL_S = 45 * DAY_S
 MOVING_MPS = 2.0
 
 NO_REAL_ALTITUDE = (
-    "it has no real altitude: the value stays at {alt_m:g} m throughout. Give a log with the GNSS height, "
+    "it has no real altitude: the value stays at about {alt_m:z.0f} m throughout. Give a log with the GNSS height, "
     "or map the column that holds it"
 )
 _NEEDS_A_FIX = "its receiver never had a 3D fix, so it has no real altitude. Give a log of the flight itself"
