@@ -142,8 +142,8 @@ def match(updates: Updates, truth: Truth) -> Matching:
         Dropped.TWO_TRACKS: pairs[clear],
     }
     last = np.zeros(len(updates), np.int64)
-    for number, own in enumerate([*reached.values(), kept], 1):
-        last[own["update"]] = number
+    for number, passed in enumerate([*reached.values(), kept], 1):
+        last[passed["update"]] = number
     counts = np.bincount(last, minlength=len(reached) + 1).tolist()
     dropped = dict(zip([Dropped.NO_TRUTH, *reached], counts, strict=False)) | {Dropped.MADE_UP: count - len(real)}
     if not len(kept):
@@ -153,14 +153,11 @@ def match(updates: Updates, truth: Truth) -> Matching:
     points = paths.point_before(kept["flight"], time[kept["update"]])
     true_m = paths.alt_m(kept["flight"], time[kept["update"]])
     refuse_other_units(updates["alt_m"][kept["update"]], true_m, points["log"], truth.logs)
-    (true_alt_m, miss_m), (flight, aircraft, log) = np.full((2, count), np.nan), np.full((3, count), -1, np.int64)
-    rows = real[kept["update"]]
-    true_alt_m[rows], miss_m[rows], flight[rows] = (
-        true_m,
-        kept["miss_m"],
-        in_order_of_appearance(kept["flight"]),
-    )
-    aircraft[rows], log[rows] = points["aircraft"], points["log"]
+    own = np.full(count, -1)  # each update's place among the kept, or else that of a blank after them
+    own[real[kept["update"]]] = np.arange(len(kept))
+    numbers = in_order_of_appearance(kept["flight"])
+    true_alt_m, miss_m = (np.append(each, np.nan)[own] for each in (true_m, kept["miss_m"]))
+    flight, aircraft, log = (np.append(each, -1)[own] for each in (numbers, points["aircraft"], points["log"]))
     return Matching(
         true_alt_m,
         flight,

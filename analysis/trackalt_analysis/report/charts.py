@@ -17,14 +17,16 @@ from trackalt_edge.model.manifest import RadarBias
 
 # Told apart with any colour vision.
 TRACKER, CORRECTED, TRUTH = "#d55e00", "#0072b2", "#111111"
+WIDTH_IN = 4.4
 BINS = 12
 MAP_CELLS = 40
 # Lines and clouds of more points than this are drawn as pixels, which keeps the file small.
 DENSE_POINTS = 1500
 
 
-def _figure(height_in: float = 2.9, width_in: float = 4.4) -> Figure:
-    return Figure((width_in, height_in), layout="constrained")
+def _chart(x_label: str, y_label: str, height_in: float = 2.9) -> tuple[Figure, Axes]:
+    figure = Figure((WIDTH_IN, height_in), layout="constrained")
+    return figure, _plain(figure.subplots(), x_label, y_label)
 
 
 def _plain(axes: Axes, x_label: str, y_label: str) -> Axes:
@@ -34,13 +36,12 @@ def _plain(axes: Axes, x_label: str, y_label: str) -> Axes:
     return axes
 
 
-def _legend_above(figure: Figure, columns: int) -> None:
-    handles = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=columns, frameon=False, columnspacing=1, handlelength=1.2)
-
-
 def data_uri(figure: Figure) -> str:
-    """The picture as SVG, the same for the same data."""
+    """The finished picture as SVG, with a legend of what is labelled. It is the same for the same data."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    if labels:
+        style = {"ncols": len(labels), "frameon": False, "columnspacing": 1, "handlelength": 1.2}
+        figure.legend(handles, labels, loc="outside upper center", **style)
     buffer = io.BytesIO()
     with mpl.rc_context({"svg.hashsalt": "trackalt"}):
         figure.savefig(buffer, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
@@ -62,12 +63,10 @@ def error_by(samples: Samples, field: str, label: str) -> Figure | None:
     by, before_m2, after_m2 = _binned_means(
         samples[field][known], samples["before_m"][known] ** 2, samples["after_m"][known] ** 2
     )
-    figure = _figure()
-    axes = _plain(figure.subplots(), label, "RMSE (m)")
+    figure, axes = _chart(label, "RMSE (m)")
     axes.plot(by, np.sqrt(before_m2), "s-", color=TRACKER, label="tracker", markersize=4)
     axes.plot(by, np.sqrt(after_m2), "o-", color=CORRECTED, label="corrected", markersize=4)
     axes.set_ylim(0, 1.08 * np.sqrt(max(before_m2.max(), after_m2.max(), 1.0)))
-    _legend_above(figure, 2)
     return figure
 
 
@@ -86,8 +85,8 @@ def error_maps(samples: Samples, radars: Sequence[RadarBias], places_km: Floats)
     top_m = max(np.nanquantile(cells_m, 0.97), 1.0)
     figures = []
     for own_m in cells_m:
-        figures.append(figure := _figure(3.7))
-        axes = _plain(figure.subplots(), "east (km)", "north (km)")
+        figure, axes = _chart("east (km)", "north (km)", 3.7)
+        figures.append(figure)
         mesh = axes.pcolormesh(*edges_km, own_m, cmap="YlOrRd", vmin=0, vmax=top_m, rasterized=True)
         axes.set(aspect="equal", facecolor="#eef1f4")
         axes.plot(*places_km.T, "^", color=TRUTH, markeredgecolor="white", markersize=8)
@@ -97,14 +96,14 @@ def error_maps(samples: Samples, radars: Sequence[RadarBias], places_km: Floats)
     return figures
 
 
-def flight_chart(samples: Samples, width_in: float = 4.4) -> Figure:
+def flight_chart(samples: Samples) -> Figure:
     """Altitude against time, and under it the same less the truth, where a climb would hide the error."""
     gaps = np.flatnonzero(np.diff(samples["time"]) > NEW_TRACK_AFTER_S) + 1
     time, true_m, before_m, after_m, bound_m = (
         np.insert(samples[name], gaps, np.nan) for name in ("time", "true_alt_m", "before_m", "after_m", "bound95_m")
     )
     minutes, dense = (time - time[0]) / 60, len(samples) > DENSE_POINTS
-    figure = _figure(4.2, width_in)
+    figure = Figure((WIDTH_IN, 4.2), layout="constrained")
     upper, lower = figure.subplots(2, sharex=True, height_ratios=[3, 2])
     _plain(upper, "", "altitude (m)").ticklabel_format(axis="y", useOffset=False)
     _plain(lower, "time (min)", "above truth (m)")
@@ -121,32 +120,27 @@ def flight_chart(samples: Samples, width_in: float = 4.4) -> Figure:
         band = axes.fill_between(minutes, corrected_m - bound_m, corrected_m + bound_m, label="95% bound")
         band.set(color=CORRECTED, alpha=0.18, linewidth=0, rasterized=dense)
     figure.align_ylabels()
-    _legend_above(figure, 4)
     return figure
 
 
 def coverage_chart(samples: Samples) -> Figure:
     bound_m, held = _binned_means(samples["bound95_m"], is_within_bound(samples).astype(float))
-    figure = _figure()
-    axes = _plain(figure.subplots(), "95% bound (m)", "updates within it")
+    figure, axes = _chart("95% bound (m)", "updates within it")
     axes.plot(bound_m, held, "o-", color=CORRECTED, label="measured", markersize=4)
     axes.axhline(0.95, color=TRUTH, linestyle="--", linewidth=1, label="promised")
     axes.set_ylim(min(0.8, held.min() - 0.02), 1.005)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    _legend_above(figure, 2)
     return figure
 
 
 def window_chart(samples: Samples) -> Figure:
     guess_m, real_m = samples["window_error_m"], samples["real_window_m"]
     top_m = max(1.05 * np.quantile(np.maximum(guess_m, real_m), 0.995), 1.0)
-    figure = _figure(3.7)
-    axes = _plain(figure.subplots(), "SVM's estimate (m)", f"real mean of {WINDOW_UPDATES} updates (m)")
+    figure, axes = _chart("SVM's estimate (m)", f"real mean of {WINDOW_UPDATES} updates (m)", 3.7)
     cloud = axes.hist2d(
         guess_m, real_m, bins=60, range=[(0, top_m)] * 2, cmin=1, cmap="Blues", norm=LogNorm(0.3), rasterized=True
     )
     figure.colorbar(cloud[-1], label="updates", shrink=0.8, format="%g")
     axes.axline((0, 0), slope=1, color=TRUTH, linestyle="--", linewidth=1, label="perfect")
     axes.plot(*_binned_means(guess_m, real_m), "o-", color=TRACKER, label="mean", markersize=4)
-    _legend_above(figure, 2)
     return figure

@@ -32,6 +32,8 @@ STAGE_LABELS = {
 # Resampled percentiles are read from a histogram with edges at these quantiles, closer together in the tail.
 EDGE_QUANTILES = np.append(1 - np.geomspace(1, 1e-4, 400), 1.0)
 MOST_RADAR_ROWS = 32
+PICKS = ("typical (median gain)", "best (most gain)", "worst (least gain)", "most error left")
+UNCORRECTED_PICKS = ("typical (median error)", "least error", "most error")
 
 
 @dataclass(frozen=True)
@@ -190,28 +192,17 @@ def by_status(samples: Samples) -> list[Group]:
 
 def telling_flights(evaluation: Evaluation, samples: Samples) -> list[FlightScore]:
     """The median, the best and the worst flight by RMSE gained, and the one with most error left. None twice."""
-    flight = in_order_of_appearance(samples["flight"])
-    sizes = np.bincount(flight)
-    before_m, after_m = (np.sqrt(np.bincount(flight, samples[name] ** 2) / sizes) for name in ("before_m", "after_m"))
+    every = _Flights(samples["flight"])
+    before_m, after_m = (np.sqrt(every.sums(samples[name] ** 2) / every.sizes) for name in ("before_m", "after_m"))
     ranked = np.lexsort((-after_m, before_m - after_m))
-    picks = {
-        "typical (median gain)": ranked[len(ranked) // 2],
-        "best (most gain)": ranked[-1],
-        "worst (least gain)": ranked[0],
-        "most error left": after_m.argmax(),
-    }
-    if np.array_equal(before_m, after_m):
-        picks = {
-            "typical (median error)": picks["typical (median gain)"],
-            "least error": ranked[-1],
-            "most error": ranked[0],
-        }
+    picks = [ranked[len(ranked) // 2], ranked[-1], ranked[0], after_m.argmax()]
+    titles = UNCORRECTED_PICKS if np.array_equal(before_m, after_m) else PICKS
     names: dict[int, list[str]] = {}
-    for name, pick in picks.items():
+    for name, pick in zip(titles, picks, strict=False):
         names.setdefault(int(pick), []).append(name)
     flights = []
     for pick, own_names in names.items():
-        own = samples[flight == pick]
+        own = samples[every.flight == pick]
         ids = [each.decode(errors="replace") for each in np.unique(track_ids(evaluation.updates)[own["row"]])]
         name = ", and ".join(own_names).capitalize() if len(ranked) > 1 else "The only flight"
         flights.append(FlightScore(ids, own, Group.of(name, own)))

@@ -67,12 +67,13 @@ class JsonTable(Table):
     def __init__(self, path: Path, text: TextIO, fits: Callable[[list[str]], bool]) -> None:
         self.path, self._faults = path, Tally()
         batches = _Scanner(path, text, self._faults).blocks()
-        head = next(batches, [])
-        self._name_columns(head)
-        while not fits(self.names) and (keys := _inner_rows(head, len(self.names))):
-            batches = self._inner_batches(chain([head], batches), keys)
+        while True:
             head = next(batches, [])
-            self._name_columns(head)
+            self.titles = [title for title, _ in islice(_columns(head, None), MAX_COLUMNS)]
+            self.names = [plain_name(title) for title in self.titles]
+            if fits(self.names) or not (keys := _inner_rows(head, len(self.names))):
+                break
+            batches = self._inner_batches(chain([head], batches), keys)
         if not self.names:
             found = "is cut short or damaged" if self._faults.skipped.keys() - {DAMAGED} else "has no records"
             raise InputError(f'{path} is JSON, but {found}. Give objects such as {{"time": …}}, one for each row.')
@@ -93,10 +94,6 @@ class JsonTable(Table):
             inner = self._spread(records, keys)
             while batch := list(islice(inner, BATCH_ROWS)):
                 yield batch
-
-    def _name_columns(self, head: list[JsonObject]) -> None:
-        self.titles = [title for title, _ in islice(_columns(head, None), MAX_COLUMNS)]
-        self.names = [plain_name(title) for title in self.titles]
 
     def _spread(self, records: Iterable[JsonObject], keys: tuple[str, ...]) -> Iterator[JsonObject]:
         """The objects in the list under `keys`, each with the values around that list."""

@@ -73,6 +73,8 @@ _OF_DRONES = r"\b(satellites|n?sats|gps ?level|[hvp]dop|osd|gimbal|battery|volta
 _OF_AIRCRAFT = r"\b(icao|hex|call ?sign|aircraft|drone|uav|gps|gnss|sea level)"
 _OF_ADSB = r"\b(icao|hex|squawk)"
 _GROUND = r"^(is )?(on ?)?(ground|gnd)$"
+_USUALLY_PRESSURE = 'datum = "pressure"  # CHECK: in ADS-B data, a plain altitude is usually pressure altitude in feet'
+_ZONE_CURE = 'If it is a time zone, add it as utc_offset = "+01:00"'
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
 
@@ -101,21 +103,17 @@ def guessed_mapping(kind: FileKind, sample: dict[str, list[str]]) -> str:
     if kind == "radars":
         del lines["time"]
     # A column with one of our names is read even with no line, so a comment would not keep it out.
-    own = set(map(plain_name, sample)).intersection(OURS[kind])
-    lines = {
-        name: line for name, line in lines.items() if name not in own or line.title not in ("", name) or name == "time"
-    }
-    shown = [line.toml(name, name in own) for name, line in lines.items() if line.title or name not in own]
+    own = set(map(plain_name, sample)).intersection(OURS[kind], lines)
+    needless = {name for name in own if not lines[name].title or lines[name].title == name != "time"}
+    shown = [line.toml(name, name in own) for name, line in lines.items() if name not in needless]
     if "range_m" in lines:
         shown.append(f"# {SENSOR_EXAMPLE}  # fill in where the radar stands and how it is turned")
     if kind == "truth":
         shown += [line.toml("fix") for line in table.fixes()][:1]
         shown += [line.toml("ground") for line in table.grounds()][:1]
-        altitude = words_of(lines.get("alt_m", _Line()).title)
+        altitude = words_of(lines["alt_m"].title)
         if table.is_adsb and re.fullmatch(r"alt(itude)?( ft| feet)?", altitude):
-            shown.append(
-                'datum = "pressure"  # CHECK: in ADS-B data, a plain altitude is usually pressure altitude in feet'
-            )
+            shown.append(_USUALLY_PRESSURE)
         shown += [f'datum = "{datum}"' for sign, datum in _DATUMS.items() if re.search(sign, altitude)][:1]
     return "\n".join([f"[{kind}]", *shown])
 
@@ -141,11 +139,7 @@ class _Line:
     def _title_doubt(self, name: str) -> str:
         if not name.endswith(("time", "_m", "_deg")) or not (part := not_understood(self.title, name)):
             return ""
-        cure = (
-            'If it is a time zone, add it as utc_offset = "+01:00"'
-            if name == "time"
-            else f"Convert the column to one of {', '.join(units_of(name))}"
-        )
+        cure = _ZONE_CURE if name == "time" else f"Convert the column to one of {', '.join(units_of(name))}"
         return f"{json.dumps(part, ensure_ascii=False)} in the title. {cure}"
 
 
@@ -197,6 +191,7 @@ class _Table:
         aside = _ASIDE if kind == "radars" else f"{_ASIDE}|{_SENSOR}"
         self._all = [column for column in columns if column.texts]
         self._columns = [column for column in self._all if not re.search(aside, column.words)]
+        self._titled = {column.title: column for column in columns}
         self.is_adsb = any(re.search(_OF_ADSB, column.words) for column in columns)
         # The other columns should be filled in the rows that have a position, and be named like it.
         self._anchor: _Column | None = None
@@ -213,12 +208,12 @@ class _Table:
                 return polar
         place = {"lat_deg": self._angle("lat_deg", 90), "lon_deg": self._angle("lon_deg", 360)}
         if all(line.settings.get("unit") == "deg*1e7" for line in place.values()):
-            sizes = [abs(self._titled(line).numbers) / 1e6 for line in place.values()]
+            sizes = [abs(self._titled[line.title].numbers) / 1e6 for line in place.values()]
             if _within(sizes[0], 0, 90) and _within(sizes[1], 0, 180) and "7" not in place["lat_deg"].title:
                 for line in place.values():
                     line.doubt = "these may be millionths of a degree. If so, convert them to degrees"
         for line, letters in zip(place.values(), ("NS", "EW"), strict=True):
-            for column in self._all if line.title and not (self._titled(line).numbers < 0).any() else ():
+            for column in self._all if line.title and not (self._titled[line.title].numbers < 0).any() else ():
                 if letters[1] in column.texts and set(column.texts) <= set(letters):
                     line.doubt = f"the sign is in another column. If that is {letters[1]} throughout, add negate = true"
         return place | {"alt_m": self._length("alt_m", LIKELY_ALT_M)}
@@ -298,9 +293,6 @@ class _Table:
             if named and (line := _with_date_format(day, column, lambda clock: clock.midnight_s)):
                 return _Line(column.title, {"date": day.title} | line.settings, line.remark)
         return _Line(column.title, remark="a time of day: give the date with --date")
-
-    def _titled(self, line: _Line) -> _Column:
-        return next(column for column in self._all if column.title == line.title)
 
     def _longitude_deg(self) -> float:
         for column, unit in self._angles("lon_deg", 360):

@@ -37,12 +37,19 @@ def refuse_spoilt_times(where: object, records: Records, target: NDArray) -> Non
     time = records["time"]
     if not len(time):
         return
+    # A spreadsheet's dates look like seconds of the day, except that each target then reports impossibly often.
     if SPREADSHEET_DAYS[0] < np.fmin.reduce(time) and np.fmax.reduce(time) < SPREADSHEET_DAYS[1]:
-        _refuse_day_numbers(where, time, target)
+        steps = _steps(records, target)[0]
+        if (steps > 0).any() and np.median(steps[steps > 0]) < MIN_REPORT_INTERVAL_S:
+            raise InputError(
+                f"{where}: times such as {np.nanmin(time)} look like a spreadsheet's day numbers. "
+                "Give Unix seconds or ISO 8601."
+            )
     # Unix seconds that were shown as 1.77237E+09 end in zeros.
     for step_s, shown in ((60, "whole minutes"), (100, "rounded, as in 1.77237E+09")):
         if not (time[:16] % step_s > 0).any() and not (time % step_s > 0).any():
-            clashes = _clashes(records, target)
+            steps_s, north_deg, east_deg = _steps(records, target)
+            clashes = np.count_nonzero((steps_s == 0) & (north_deg + east_deg > 0))
             if clashes >= max(MIN_CLASHES, MIN_CLASH_SHARE * len(time)):
                 raise InputError(
                     f"{where}: the seconds were lost in saving, as from a spreadsheet. The times are {shown}, and "
@@ -50,19 +57,8 @@ def refuse_spoilt_times(where: object, records: Records, target: NDArray) -> Non
                 )
 
 
-def _clashes(records: Records, target: NDArray) -> int:
+def _steps(records: Records, target: NDArray) -> list[Floats]:
+    """How much time, latitude and longitude change from each record to its target's next."""
     order = np.lexsort((records["time"], target))
-    time, lat_deg, lon_deg = (np.abs(np.diff(records[name][order])) for name in ("time", "lat_deg", "lon_deg"))
-    return int(np.count_nonzero((target[order][1:] == target[order][:-1]) & (time == 0) & (lat_deg + lon_deg > 0)))
-
-
-def _refuse_day_numbers(where: object, time: Floats, target: NDArray) -> None:
-    """A spreadsheet's dates look like seconds of the day, except that each target then reports impossibly often."""
-    order = np.lexsort((time, target))
-    steps = np.diff(time[order])
-    steps = steps[(target[order][1:] == target[order][:-1]) & (steps > 0)]
-    if len(steps) and np.median(steps) < MIN_REPORT_INTERVAL_S:
-        raise InputError(
-            f"{where}: times such as {time[order[0]]} look like a spreadsheet's day numbers. "
-            "Give Unix seconds or ISO 8601."
-        )
+    same = target[order][1:] == target[order][:-1]
+    return [np.abs(np.diff(records[name][order]))[same] for name in ("time", "lat_deg", "lon_deg")]
