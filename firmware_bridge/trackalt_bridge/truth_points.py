@@ -4,6 +4,13 @@ import math
 from enum import StrEnum
 from typing import NamedTuple
 
+# More aircraft than are in the air at once, worldwide.
+MAX_AIRCRAFT = 1 << 15
+# A hovering drone's speed reads a little above zero.
+MOVING_MPS = 2.0
+STALE = "stale repeat of a position"
+PRESSURE_ONLY = "pressure altitude only"
+
 
 class Point(NamedTuple):
     """Where an aircraft says that it was. What it does not say is NaN, and no value has been checked."""

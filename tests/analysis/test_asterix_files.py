@@ -225,7 +225,8 @@ def test_cat021_gives_geometric_height_and_never_flight_level(saved):
 
     path = saved(report("42", "fff0 0190") + report("02", "0190") + report("42", "7fff 0190"))
     assert asterix_kind(path) == "truth"
-    ((points, ids),) = chunks(path, PLAIN_FEED, Tally(), "truth")
+    (first, ids), (rest, _) = chunks(path, PLAIN_FEED, Tally(), "truth")
+    points = np.concatenate([first, rest])
     assert ids == ["4cacaa"]
     assert points[["time", "lat_deg", "lon_deg", "alt_m"]][0].tolist() == pytest.approx((1, 45, -90, -30.48), rel=1e-12)
     assert np.isnan(points["alt_m"]).tolist() == [False, True, True]

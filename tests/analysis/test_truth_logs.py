@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from trackalt_analysis.inspection import inspect_file
 from trackalt_analysis.readers.recordings import read_labelled
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs.rules import PRESSURE_ONLY, STALE
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.columns.column_map import Column, ColumnMap
 from trackalt_bridge.datums import datum_warning
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.truth_points import PRESSURE_ONLY, STALE
 
 NOON = 1772366400  # 2026-03-01T12:00:00Z
 # Each log holds these two points: 1,000 and -100 ft, either side of the 180° meridian. Pressure altitude is 500 ft.

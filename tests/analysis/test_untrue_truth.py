@@ -179,7 +179,7 @@ def test_an_altitude_newer_than_its_position_is_taken_back_to_it():
 
 
 def test_an_sbs_line_decodes_from_bytes():
-    assert SbsDecoder().decode(SBS.encode())[:5] == ("abc123", NOON, 56, 11, 304.8)
+    assert SbsDecoder().message_of(SBS.encode())[:5] == ("abc123", NOON, 56, 11, 304.8)
 
 
 @pytest.mark.parametrize("after_cut", ["", "\n"])

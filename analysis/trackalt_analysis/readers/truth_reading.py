@@ -16,6 +16,7 @@ from trackalt_bridge.days import Calendar
 from trackalt_bridge.faults import no_altitude, place_faults, time_faults
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import joined
+from trackalt_bridge.truth_points import PRESSURE_ONLY, STALE
 
 
 def read_truth(
@@ -98,7 +99,7 @@ def _true_points(points: Records, counts: Tally, live: bool) -> Records:
         rules.spread_whole_seconds(points)
     lacking = no_altitude(points)
     pressure_only = lacking & np.isfinite(points["pressure_alt_m"])
-    points = by_time(counts.sift(points, [(rules.PRESSURE_ONLY, pressure_only), ("no altitude", lacking)]))
+    points = by_time(counts.sift(points, [(PRESSURE_ONLY, pressure_only), ("no altitude", lacking)]))
     if live:
         return points
     points = points.take(np.argsort(points["aircraft"], kind="stable"))
@@ -107,5 +108,5 @@ def _true_points(points: Records, counts: Tally, live: bool) -> Records:
         counts.refusal = rules.NO_REAL_ALTITUDE.format(alt_m=points["alt_m"][0])
         counts.skip(rules.PLACEHOLDER, len(points))
         return points[:0]
-    points = counts.sift(points, [(rules.STALE, rules.stale(points))])
+    points = counts.sift(points, [(STALE, rules.stale(points))])
     return counts.sift(points, [(rules.PLACEHOLDER, placeholders.stuck_altitudes(points))])

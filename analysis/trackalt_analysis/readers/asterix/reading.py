@@ -21,6 +21,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS, source_counts, source_name
+from trackalt_bridge.wire.asterix.heights import POSITION, HeightPairing, Positions, aircraft_id
 
 _TRACKS, _ADSB = 62, 21
 _EDITIONS = {_TRACKS: "1.17 or later", _ADSB: "2.1 or later"}
@@ -33,7 +34,7 @@ def asterix_source(path: Path, container: str, wanted: FileKind | None) -> Sourc
     raw = container == RAW
     if (wanted if wanted in ("tracks", "truth") else _kind(path, raw)) == "tracks":
         return Source(container, "tracks", partial(_updates, raw))
-    return Source(container, "truth", partial(_truth, raw), "wgs84")
+    return Source(container, "truth", partial(_truth, raw), "wgs84", has_pressure=True)
 
 
 def _kind(path: Path, raw: bool) -> FileKind:
@@ -71,16 +72,17 @@ def _updates(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Update
 
 def _truth(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Logged]:
     """The reports of every ground station."""
+    pairing = HeightPairing(tally.skipped)
     for reports in _Reading(path, raw, _ADSB, feed).reports(tally):
-        targets, aircraft = np.unique(reports.origins["target"], return_inverse=True)
-        ids = [_aircraft_id(*divmod(target, 1 << 24)) for target in targets.tolist()]
-        columns = {name: reports.updates[name] for name in ("time", "lat_deg", "lon_deg", "alt_m")}
-        yield logged_columns(ids, aircraft=aircraft, **columns)
+        yield from _logged(pairing.add(reports))
+    yield from _logged(pairing.finish())
 
 
-def _aircraft_id(address_type: int, address: int) -> str:
-    """An address that is not ICAO's may equal one that is."""
-    return f"{address:06x}-{address_type}" if address_type else f"{address:06x}"
+def _logged(positions: Positions) -> Iterator[Logged]:
+    if len(positions):
+        targets, aircraft = np.unique(positions["target"], return_inverse=True)
+        columns = {name: positions[name] for name in POSITION.names or ()}
+        yield logged_columns(list(map(aircraft_id, targets.tolist())), aircraft=aircraft, **columns)
 
 
 class _Reading:

@@ -10,20 +10,16 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.mapping import Records
 from trackalt_bridge.datums import UNSTATED
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.truth_points import NoTruth
+from trackalt_bridge.truth_points import MOVING_MPS, PRESSURE_ONLY, NoTruth
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.values import UNDATED_BELOW_S
 
-PRESSURE_ONLY = "pressure altitude only"
-STALE = "stale repeat of a position"
 BEFORE_FIRST_FIX = "before the first fix"
 PLACEHOLDER = "placeholder altitude"
 # Receivers count GPS weeks in ten bits, and old firmware takes the count for an earlier round.
 ROLLOVER_S = 1024 * 7 * DAY_S
 # How far apart the middles of tracks and of a truth log of the same trial may lie.
 _TRIAL_S = 45 * DAY_S
-# A hovering drone's speed reads a little above zero.
-MOVING_MPS = 2.0
 
 NO_REAL_ALTITUDE = (
     "it has no real altitude: the value stays at about {alt_m:z.0f} m throughout. Give a log with the GNSS height, "
@@ -35,7 +31,8 @@ _NEEDS_OWN_GNSS = "its positions are {} estimates, not the aircraft's own GNSS. 
 _EXPLANATIONS = {
     PRESSURE_ONLY: (
         "it has only pressure altitude, which differs from true height by up to hundreds of metres with the "
-        "weather, and a model would learn that day's weather. Give a log with geometric (GNSS) altitude, "
+        "weather, and a model would learn that day's weather. Give a log with geometric (GNSS) altitude "
+        "(for SBS, start readsb with --gnss), "
         "or accept this with --truth-datum pressure"
     ),
     PLACEHOLDER: "it has no real altitude, only placeholders. Give a log with the GNSS height",

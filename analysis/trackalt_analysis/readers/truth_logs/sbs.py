@@ -25,7 +25,7 @@ def sbs_points(path: Path, feed: Feed, tally: Tally) -> Iterator[Point | NoTruth
         if not line.strip(" ,;\t|\n"):
             continue
         try:
-            point = decoder.decode(line)
+            point = decoder.message_of(line)
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         if isinstance(point, Point):

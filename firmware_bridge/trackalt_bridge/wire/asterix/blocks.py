@@ -201,7 +201,7 @@ def _scan_datagrams(
 
 
 class Reports(NamedTuple):
-    """Records with a time, a target and a position. `source` is theirs if they are known to share one, or -1."""
+    """Records with a time, a target, and a position or a height. `source` is theirs if they share one, or -1."""
 
     updates: Updates
     origins: NDArray[np.void]

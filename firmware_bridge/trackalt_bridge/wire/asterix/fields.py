@@ -20,6 +20,7 @@ ALTITUDE_STEP_M = 6.25 * FOOT_M
 CLIMB_STEP_MPS = ALTITUDE_STEP_M / 60
 PLOT_HEIGHT_STEP_M = 25 * FOOT_M
 AGE_STEP_S = 0.25
+_FLIGHT_LEVEL_STEP_M = 25 * FOOT_M
 _ADSB_STEP_DEG, _ADSB_COARSE_STEP_DEG = 180 / 2**30, 180 / 2**23
 
 # Both categories end at 150,000 ft. Above are placeholders, such as I021/140's "greater than".
@@ -44,7 +45,7 @@ FAULTS = {
 }
 
 # What is known of a record besides its update. `target` is a track number, or an address under its type from I021/040.
-ORIGIN = np.dtype([("source", "i4"), ("target", "i4"), ("datagram", "i4"), ("fault", "i4")])
+ORIGIN = np.dtype([*((name, "i4") for name in ("source", "target", "datagram", "fault")), ("pressure_alt_m", "f8")])
 Origin: TypeAlias = Any
 Origins: TypeAlias = NDArray[np.void]
 
@@ -131,12 +132,15 @@ def _truth_fault(data: bytes, descriptor: int) -> int:
 
 @compiled
 def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Update, origin: Origin) -> None:
-    """Fill in an update, timed in seconds of the day. CAT021 gives only time, position and altitude."""
+    """Fill in an update, timed in seconds of the day. CAT021 gives time, position and altitude, or a lone height."""
     time, target, position = (
         found[items.TIME] or found[items.RECEPTION_TIME],
         found[items.TARGET],
         found[items.POSITION],
     )
+    unplaced = category == items.ADSB and not (position or found[items.COARSE_POSITION])
+    if unplaced:
+        time = found[items.VELOCITY_TIME]
     update.time = unsigned(data, time, 3) * TIME_STEP_S if time else math.nan
     alt_m = _quantity(data, found[items.ALTITUDE], 0, 2, ALTITUDE_STEP_M)
     update.alt_m = alt_m if MIN_ALT_M <= alt_m <= _MAX_ALTITUDE_M else math.nan
@@ -149,11 +153,13 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Up
         update.lat_deg = _quantity(data, found[items.COARSE_POSITION], 0, 3, _ADSB_COARSE_STEP_DEG)
         update.lon_deg = _quantity(data, found[items.COARSE_POSITION], 3, 3, _ADSB_COARSE_STEP_DEG)
 
-    if not update.time < DAY_S + 1:  # a day may have a leap second
+    if unplaced and math.isnan(update.alt_m):
+        origin.fault = NO_POSITION
+    elif not update.time < DAY_S + 1:  # a day may have a leap second
         origin.fault = NO_TIME
     elif not target:
         origin.fault = NO_TARGET
-    elif not (abs(update.lat_deg) <= 90 and abs(update.lon_deg) <= 180):
+    elif not (unplaced or (abs(update.lat_deg) <= 90 and abs(update.lon_deg) <= 180)):
         origin.fault = NO_POSITION
     elif category == items.TRACKS:
         origin.fault, origin.target = USABLE, unsigned(data, target, 2)
@@ -161,5 +167,6 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Up
         _read_track(data, found, update)
     else:
         address_type = _status_part(data, found[items.STATUS], 0) >> 5
+        origin.pressure_alt_m = _quantity(data, found[items.FLIGHT_LEVEL], 0, 2, _FLIGHT_LEVEL_STEP_M)
         origin.fault = _truth_fault(data, found[items.STATUS])
         origin.target = address_type << 24 | unsigned(data, target, 3)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled
 
-TRACKS = 62
+TRACKS, ADSB = 62, 21
 # What one Ethernet frame carries. It limits the wait for a record that damaged bytes only seem to begin.
 MAX_RECORD_BYTES = 1472
 
@@ -37,8 +37,10 @@ MAX_RECORD_BYTES = 1472
     PSR_AGE,
     SSR_AGE,
     MODE_S_AGE,
+    VELOCITY_TIME,
+    FLIGHT_LEVEL,
     FOUND_SIZE,
-) = range(19)
+) = range(21)
 
 _SPARE, _FIXED, _EXTENDED, _REPEATED, _EXPLICIT, _COMPOUND = range(6)
 _KINDS = {"-": _SPARE, "": _FIXED, "x": _EXTENDED, "n": _REPEATED, "length": _EXPLICIT}
@@ -74,7 +76,7 @@ _CAT062_SLOTS = {
 }
 _CAT021_SLOTS = {
     **{"010": SOURCE, "040": STATUS, "071": TIME, "073": RECEPTION_TIME, "130": COARSE_POSITION, "131": POSITION},
-    **{"080": TARGET, "140": ALTITUDE},
+    **{"080": TARGET, "140": ALTITUDE, "072": VELOCITY_TIME, "075": VELOCITY_TIME, "145": FLIGHT_LEVEL},
 }
 
 

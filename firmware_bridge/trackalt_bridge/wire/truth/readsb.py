@@ -13,6 +13,7 @@ import msgspec
 
 from trackalt_bridge.truth_points import NoTruth, Point, nan_if_absent
 from trackalt_bridge.units import FOOT_M, KNOT_MPS
+from trackalt_bridge.wire.truth.decoder import LineTruthDecoder
 
 # The altitude goes on being updated after positions stop. Beyond two steps of 25 ft, it is no longer that position's,
 # and is taken back along the rate of climb.
@@ -39,6 +40,15 @@ class _Aircraft(msgspec.Struct):
 
 
 _DECODER = msgspec.json.Decoder(_Aircraft)
+
+
+class ReadsbDecoder(LineTruthDecoder):
+    """The lines of `--net-json-port`."""
+
+    name = "readsb"
+
+    def _message(self, line: bytes) -> Point | NoTruth:
+        return decode_aircraft(line)
 
 
 def decode_aircraft(text: bytes | str | msgspec.Raw, now: float = math.nan) -> Point | NoTruth:

@@ -13,31 +13,41 @@ import re
 
 from trackalt_bridge.columns.spellings import Clock, split_cells
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.truth_points import NoTruth, Point
+from trackalt_bridge.truth_points import MAX_AIRCRAFT, NoTruth, Point
 from trackalt_bridge.units import FOOT_M, KNOT_MPS
+from trackalt_bridge.wire.truth.decoder import LineTruthDecoder
 
 MESSAGE = re.compile(r'^[ "]*(MSG|MLAT)[ "]*([,;\t|])[ "]*[1-8][ "]*\2', re.MULTILINE | re.IGNORECASE)
-# More aircraft than are in the air at once, worldwide.
-MAX_AIRCRAFT = 1 << 15
+_DRESSED = re.compile(r'[" ]')
 _KIND, _ADDRESS, _DATE, _TIME, _LOGGED_DATE, _LOGGED_TIME = 1, 4, 6, 7, 8, 9
 _FEET, _KNOTS, _LAT, _LON, _GROUND = 11, 12, 14, 15, 21
 _SURFACE_POSITION = "2"
 
 
-class SbsDecoder:
+class SbsDecoder(LineTruthDecoder):
     """Remembers each aircraft's speed, which comes in messages of its own."""
 
+    name = "sbs"
+    how_to_get_heights = "Start readsb with --gnss, or take its --net-json-port with ?format=readsb"
+
     def __init__(self, utc_offset_s: int = 0) -> None:
+        super().__init__()
         self._clock = Clock(utc_offset_s=utc_offset_s)
         self._speeds_mps: dict[str, float] = {}
 
-    def decode(self, line: bytes | str) -> Point | NoTruth:
+    def _message(self, line: bytes) -> Point | NoTruth | None:
+        try:
+            return self.message_of(line)
+        except InputError:
+            return NoTruth.DAMAGED
+
+    def message_of(self, line: bytes | str) -> Point | NoTruth:
         """Raises InputError for a date whose day and month could be either way round."""
         text = line if isinstance(line, str) else line.decode(errors="replace")
         if not (message := MESSAGE.match(text)):
             return NoTruth.NOT_SBS
         try:
-            cells = split_cells(text, message[2])
+            cells = split_cells(text, message[2]) if _DRESSED.search(text) else text.rstrip().split(message[2])
         except csv.Error:
             return NoTruth.DAMAGED
         # A cell after the longitude shows that the line was not cut within it.
