@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.heard import Heard
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
 from trackalt_edge import matching_rule as rule
@@ -53,6 +54,14 @@ def _follow(samplings: Samples, samples: Samples, updates: Updates) -> int:
     return -1
 
 
+def _by_aircraft(heard: Heard) -> NDArray[np.intp]:
+    """And then by time. A point that came twice is taken once, or a spike would vouch for itself."""
+    order = np.lexsort((heard["alt_m"], heard["lat_deg"], heard["time"], heard["aircraft"]))
+    is_new = np.ones(len(order), bool)
+    is_new[1:] = (np.diff(heard["time"][order]) != 0) | (np.diff(heard["aircraft"][order]) != 0)
+    return order[is_new]
+
+
 class Matcher:
     """Give it truth through `waiting`, at any time, and the updates in their order."""
 
@@ -86,8 +95,7 @@ class Matcher:
             heard = heard[np.argsort(~np.isin(heard["aircraft"], self._known), kind="stable")[:MAX_ROUND_POINTS]]
         order = self._recent(end - self.truth_ahead_s)
         points, aircraft = np.empty(len(heard), paths.POINT), np.empty(len(heard), paths.PATH)
-        by_aircraft = np.lexsort((heard["alt_m"], heard["lat_deg"], heard["time"], heard["aircraft"]))
-        self.aircraft_heard = paths.find_aircraft(heard, by_aircraft, points, aircraft)
+        self.aircraft_heard = paths.find_aircraft(heard, _by_aircraft(heard), points, aircraft)
         if not self.aircraft_heard:
             return []
         aircraft, tracks = aircraft[: self.aircraft_heard], np.empty(len(order), paths.PATH)

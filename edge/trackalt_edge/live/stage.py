@@ -9,7 +9,7 @@ import numpy as np
 
 from trackalt_bridge.heard import heard_points
 from trackalt_bridge.jit import uncompiled
-from trackalt_bridge.records import ANSWER, Answers, Updates, blank_updates
+from trackalt_bridge.records import ANSWER, Answers, Floats, Updates, blank_updates
 from trackalt_edge import matching_rule as rule
 from trackalt_edge.estimation.calibration import REFRACTION, REFRACTION_SPREAD_RAD, offset_of
 from trackalt_edge.estimation.estimator import Estimator, blank_estimates
@@ -22,8 +22,10 @@ from trackalt_edge.live.matcher import Matcher
 from trackalt_edge.live.samples import MAX_SAMPLES, ROUND_S
 from trackalt_edge.live.waiting import WaitingTruth
 
-# Evidence fades over this long. So, without truth, do the shifts.
+# Evidence fades over this long.
 MEMORY_S = 1800.0
+# Once nothing has matched for a while, what truth taught fades over the first time. It comes back over the second.
+FADING_S, RETURNING_S = 1200.0, 120.0
 # On an ordinary day the common offset is within this share of the tracker's error, and after a change, this share.
 OFFSET_RMSES, CHANGED_OFFSET_RMSES = 0.2, 0.5
 # Where radars check one another, the engine has already followed all but this share of their shifts' variance.
@@ -48,7 +50,8 @@ class LiveStage:
         self._terms, self._sample_terms = np.zeros(terms), np.zeros((MAX_SAMPLES, terms), np.float32)
         self._shifts, self._heard_tracks = np.zeros((1, terms)), np.zeros(0, np.int64)
         self._watch = verdicts.Watch(float(self._site["tracker_rmse_m"]))
-        self._last_round, self._elapsed_s = math.nan, 0.0
+        self._last_round, self._elapsed_s, self._say = math.nan, 0.0, 1.0
+        self._fitted = np.zeros(terms)  # the shifts before `_say`, which is 1 while truth is heard
 
     def adjust(self, updates: Updates, estimates: Records, answers: Answers) -> None:
         """Change the engine's answers in place."""
@@ -94,18 +97,21 @@ class LiveStage:
             in_metres, fleet.find([match.aircraft for match in in_metres], self._elapsed_s), strict=True
         ):
             fleet.note(at, match, matcher.samples[match.rows], self._sample_terms[match.rows], self._elapsed_s)
-        self._fit()
         self._watch.count(dt_s, matcher.aircraft_heard, len(matches), len(in_metres))
+        self._say += ROUND_S * (-self._say / FADING_S if self._watch.lacks_truth else (1 - self._say) / RETURNING_S)
+        shifts = self._fit()
+        self._fitted, self._shifts = shifts[0], self._say * shifts
         refraction_rad = self._estimator.state[0]["calibration"]["shift_rad"][REFRACTION]
         self._watch.judge(fleet, self._elapsed_s, self._shifts[0], abs(refraction_rad) > FRONT_RAD)
-        self._lessons[0] = self._watch.bound_scale, self._watch.harmful
+        self._lessons[0] = 1 + self._say * (self._watch.bound_scale - 1), self._watch.harmful
 
-    def _fit(self) -> None:
+    def _fit(self) -> Floats:
+        """A row of shifts for any track, and one for each of `_heard_tracks`."""
         fleet = self._fleet
         rows = np.flatnonzero(fleet.rows["heard_s"] > 0.01)
         if not len(rows):
-            self._shifts, self._heard_tracks = np.zeros_like(self._shifts[:1]), self._heard_tracks[:0]
-            return
+            self._heard_tracks = self._heard_tracks[:0]
+            return np.zeros_like(self._shifts[:1])
         aircraft = fleet.rows[rows]
         lately = np.flatnonzero(aircraft["heard_at_s"] > self._elapsed_s - LATELY_S)
         lately = lately[np.argsort(aircraft["track"][lately])]
@@ -116,8 +122,8 @@ class LiveStage:
         offset_m = (CHANGED_OFFSET_RMSES if changed else OFFSET_RMSES) * self._site["tracker_rmse_m"]
         usual_var = self._estimator.state[0]["calibration"]["usual_var"][: len(self._terms) - 1]
         prior = Prior(np.append(offset_m**2, usual_var * COMPARED_SHARE ** self._site["compares_radars"]), WITNESSES)
-        self._shifts = fit_shifts(fleet.moments[rows], fleet.rows["heard_s"][rows], prior, self._shifts[0], lately)
         self._heard_tracks = aircraft["track"][lately]
+        return fit_shifts(fleet.moments[rows], fleet.rows["heard_s"][rows], prior, self._fitted, lately)
 
 
 def load_compiled_code(estimator: Estimator) -> None:

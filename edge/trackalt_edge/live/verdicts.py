@@ -61,6 +61,10 @@ class Watch:
         self._notable_offset_m, self._offset = NOTABLE_OFFSET_RMSES * tracker_rmse_m, ""
         self._unheard_s = self._unmatched_s = self._matches = self._in_feet = 0.0
 
+    @property
+    def lacks_truth(self) -> bool:
+        return self._unmatched_s >= UNHEARD_S
+
     def count(self, dt_s: float, aircraft: int, matches: int, in_metres: int) -> None:
         """Take in how a round went. A quiet spell of the tracks is no silence of the truth."""
         self._unheard_s = 0.0 if aircraft else self._unheard_s + ROUND_S
@@ -78,7 +82,7 @@ class Watch:
         self.harmful = _does_harm(trusted, 1.0 if self.harmful else HARM_RATIO)
         self._offset = self._common_offset(fleet, shifts / (1 + in_a_front), trusted)
         due = {
-            NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self._unmatched_s >= UNHEARD_S,
+            NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self.lacks_truth,
             FEET: self._in_feet > max(self._matches / 2, 0.5),
             HARM: self.harmful,
             WIDENED: self.bound_scale >= NOTABLE_BOUND_SCALE,

@@ -19,7 +19,7 @@ from rich.text import Text
 
 from trackalt_bridge.errors import printable
 from trackalt_bridge.records import ANSWER, NEW_TRACK_AFTER_S, Answers, Status, track_ids
-from trackalt_edge.health import Health
+from trackalt_edge.health import Health, LiveScore
 from trackalt_edge.service.monitor import Message, messages
 from trackalt_edge.status import StatusRecord
 
@@ -66,6 +66,8 @@ class View:
         facts.add_row("Line", _line_health(now))
         facts.add_row("Tracks", f"{now.tracks:,} live, {now.evicted:,} evicted. Last answers: {shown or 'none'}")
         facts.add_row("Drift", _drift(now))
+        if now.live:
+            facts.add_row("Truth", _live(now.live))
         for warning in now.warnings:
             facts.add_row("Warning", _plain(warning, "yellow"))
         head = Group(_line(self._title, "bold"), Rule(style="dim"), facts, _heading("Largest corrections"))
@@ -120,6 +122,13 @@ def _drift(now: Health) -> Text:
         text = f"radar {radar} {shift_deg + 0.0:+.3f}°{verdict}"
         texts.append(Text(text, "yellow" if verdict else ""))
     return Text(", ").join(texts)
+
+
+def _live(score: LiveScore) -> str:
+    if not score.aircraft:
+        return "no aircraft matched in the last hour"
+    rmse = f"RMSE {score.tracker_rmse_m} m, corrected {score.corrected_rmse_m} m"
+    return f"{score.aircraft:,} aircraft: {rmse}, and the bound held for {score.coverage95:.1%}"
 
 
 def _corrections(latest: Answers, rows: int) -> Table:
