@@ -39,8 +39,8 @@ def load(model: File, columns: Files = ()) -> "Corrector":
 
 def train(
     tracks: Tables,
-    truth: Tables,
-    run: File,
+    truth: "Tables | None" = None,
+    run: File | None = None,
     radars: "Table | None" = None,
     config: File | None = None,
     preset: str = "default",
@@ -52,6 +52,7 @@ def train(
 ) -> "Training":
     """Learn a site's altitude error from recordings, into the folder `run`, and say what it was learnt from.
 
+    With no `truth`, it takes the one that was recorded with the tracks.
     Where some truth is grossly apart from the rest, `odd_truth` says whether to "stop", "drop" it or "keep" it.
     """
     from trackalt_analysis.matching.match import match
@@ -63,6 +64,8 @@ def train(
     from trackalt_bridge.records import joined
     from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
 
+    if run is None:
+        raise InputError("Name the folder to write, as in run='run'.")
     run, feed, tally = Path(run), _mapped(feed, columns), Tally()
     settings = load_config(Path(config) if config else None, preset)
     with _as_files(tracks=tracks, truth=truth, **({} if radars is None else {"radars": radars})) as files:
@@ -105,7 +108,7 @@ def convert(run: File, model: File, stages: str | None = None, coral: bool = Fal
 def evaluate(
     model: File,
     tracks: Tables,
-    truth: Tables,
+    truth: "Tables | None" = None,
     feed: Feed = PLAIN_FEED,
     truth_datum: str | None = None,
     columns: Files = (),
@@ -146,7 +149,7 @@ def _as_files(**given: Any) -> Iterator[dict[str, list[Path]]]:
             for number, table in enumerate(_listed(tables), 1):
                 saved = Path(folder, f"{kind}-DataFrame-{number}")
                 files[kind].append(save_frame(table, saved) if hasattr(table, "columns") else Path(table))
-            if not files[kind]:
+            if not files[kind] and not (kind == "truth" and tables is None):
                 raise InputError(f"The list of {kind} is empty. Give at least one file or DataFrame.")
         try:
             yield files

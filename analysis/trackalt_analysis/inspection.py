@@ -11,7 +11,7 @@ import numpy as np
 from trackalt_analysis.readers import recordings
 from trackalt_analysis.readers.radar_files import read_radars
 from trackalt_analysis.readers.source import TITLES, Source
-from trackalt_analysis.readers.sources import files_of, identify
+from trackalt_analysis.readers.sources import files_of, hold_truth, identify
 from trackalt_analysis.readers.tally import NothingUsable, Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, FileKind
@@ -41,6 +41,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
     end_time: float | None = None
     can_train: bool = True
     advice: str
+    truth: "Inspection | None" = None  # of a recording that has both feeds
 
     def describe(self) -> str:
         lines = [
@@ -58,7 +59,8 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True):
             undated = ", with no date: give it with --date" if self.start_time < UNDATED_BELOW_S else ""
             lines.append(("time", f"{_date(self.start_time)} to {_date(self.end_time)} UTC ({span}){undated}"))
         lines.append(("can train", f"{'yes' if self.can_train else 'no'}, {self.advice}"))
-        return "\n".join(f"{label:<12}{text}" for label, text in lines)
+        own = "\n".join(f"{label:<12}{text}" for label, text in lines)
+        return f"{own}\n\n{self.truth.describe()}" if self.truth else own
 
 
 def inspect_file(path: Path, feed: Feed = PLAIN_FEED, truth_datum: str | None = None) -> Inspection:
@@ -69,7 +71,24 @@ def inspect_file(path: Path, feed: Feed = PLAIN_FEED, truth_datum: str | None = 
     source = identify(first, feed)
     if source.kind == "truth":
         return _truth(path, source, feed, truth_datum)
+    if source.kind == "tracks" and hold_truth([path]):
+        return _with_its_truth(_tracks(path, source.format, feed), path, feed, truth_datum)
     return _tracks(path, source.format, feed) if source.kind == "tracks" else _radars(path, source.format, feed)
+
+
+def _with_its_truth(tracks: Inspection, path: Path, feed: Feed, datum: str | None) -> Inspection:
+    source = identify(next(file for file, _ in files_of([path]) if hold_truth([file])), feed, "truth")
+    try:
+        truth = _truth(path, source, feed, datum)
+    except NothingUsable as refusal:
+        truth = _counted("truth", source.format, Tally(), 0, [], can_train=False, advice=f"since {refusal}")
+    if tracks.can_train and truth.can_train:
+        tracks = msgspec.structs.replace(tracks, advice="with the truth that was recorded with it")
+        truth = msgspec.structs.replace(truth, advice="with the tracks that were recorded with it")
+    elif tracks.can_train:
+        advice = "since the truth that was recorded with it is unusable. Another truth log would do, as --truth"
+        tracks = msgspec.structs.replace(tracks, can_train=False, advice=advice)
+    return msgspec.structs.replace(tracks, truth=truth)
 
 
 def _tracks(path: Path, form: str, feed: Feed) -> Inspection:

@@ -84,8 +84,8 @@ def test_a_forgotten_format_loses_nothing(wire):
 
 
 def test_a_newer_version_is_refused():
-    with pytest.raises(InputError, match="version 2"):
-        RecordingReader(io.BytesIO(MAGIC + b"\2" + bytes(8)))
+    with pytest.raises(InputError, match="version 3"):
+        RecordingReader(io.BytesIO(MAGIC + b"\3" + bytes(8)))
 
 
 def test_asterix_is_dated_by_arrival_over_midnight_unless_a_date_is_given():

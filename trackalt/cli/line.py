@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
-from trackalt.cli.command import INPUT, OUTPUT, PATH, Command, command, show
+from trackalt.cli.command import INPUT, OUTPUT, Command
 from trackalt.cli.options import FOLDER, PORT, RunOption, feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.ports.names import STANDARD_STREAM, PortName
+from trackalt_bridge.ports.names import PortName
 from trackalt_hardware import payload
 
 
@@ -130,24 +130,4 @@ def run(
                 service.serve(stop, view)
 
 
-@command()
-@in_option
-@click.option("-o", "--output", required=True, type=PATH, metavar="FILE", help="A new file, such as night1.rec.")
-@line_options
-def record(in_name: str, output: Path, format_name: str, **settings: Any) -> None:
-    """Save a live feed for training, byte for byte, with arrival times.
-
-    Runs until the input ends, Ctrl-C or SIGTERM. Nothing is written to the port.
-    """
-    from trackalt_bridge.ports.opening import open_ports
-    from trackalt_bridge.ports.serial import LineSettings
-    from trackalt_bridge.recording import recorder
-    from trackalt_edge.service.stopping import StopRequest
-
-    with StopRequest() as stop, open_ports(in_name, STANDARD_STREAM, LineSettings(**settings)) as (source, _):
-        received = recorder.record(source, output, format_name, stop)
-    advice = "See what they hold with `trackalt inspect`." if received else "Check the port and the sender."
-    show(f"Recorded {received:,} bytes in {output}. {advice}")
-
-
-COMMANDS: list[click.Command] = [record, run]
+COMMANDS: list[click.Command] = [run]

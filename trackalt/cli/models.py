@@ -51,7 +51,7 @@ def train(
     as_json: bool,
 ) -> None:
     """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
-    training = api.train(tracks, truth, run, radars, config, preset, seed, feed, truth_datum, odd_truth)
+    training = api.train(tracks, truth or None, run, radars, config, preset, seed, feed, truth_datum, odd_truth)
     done = f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt"
     show(msgspec.json.encode(training) if as_json else done)
 
@@ -123,7 +123,7 @@ def evaluate(
     """Score MODEL on TRACKS against a truth log."""
     from trackalt_analysis.pairs_file import write_pairs
 
-    evaluation = api.evaluate(model, tracks, truth, feed, truth_datum, live=live)
+    evaluation = api.evaluate(model, tracks, truth or None, feed, truth_datum, live=live)
     figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
     if evaluation.without_live:
         figures["without_live"] = dataclasses.asdict(evaluation.without_live)

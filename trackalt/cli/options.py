@@ -30,7 +30,9 @@ class RunOption(click.Option):
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-truth_option = click.option("--truth", multiple=True, required=True, type=INPUT, help="A truth log. May be repeated.")
+truth_option = click.option(
+    "--truth", multiple=True, type=INPUT, help="A truth log, unless one was recorded with the tracks. May be repeated."
+)
 truth_datum_option = click.option(
     "--truth-datum",
     type=click.Choice(DATUMS, case_sensitive=False),

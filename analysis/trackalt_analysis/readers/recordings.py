@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from trackalt_analysis.readers.gathering import FileReports, by_time, gathered
-from trackalt_analysis.readers.sources import files_of, identify, require_mappings_used
+from trackalt_analysis.readers.sources import files_of, hold_truth, identify, require_mappings_used
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs import rules
 from trackalt_analysis.readers.truth_reading import read_truth
@@ -69,10 +69,15 @@ def _refuse_stacked_days(calendars: list[tuple[Path, Calendar]], dated: bool) ->
 def read_labelled(
     tracks: Sequence[Path], truth: Sequence[Path], tally: Tally, feed: Feed = PLAIN_FEED, datum: str | None = None
 ) -> tuple[Updates, Truth]:
-    """Tracks and a truth log that stand a chance of matching. `tally` is of the tracks."""
+    """Tracks and a truth log that stand a chance of matching. `tally` is of the tracks.
+
+    With no `truth`, it is the one that was recorded with them.
+    """
     updates = read_tracks(tracks, tally, feed)
     if np.isnan(updates["alt_m"]).all():
         raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(bool(tally.sources))}.")
+    if not (truth := truth or [path for path in tracks if hold_truth([path])]):
+        raise InputError(f"{', '.join(map(str, tracks))}: no truth was recorded with these tracks. Give --truth.")
     require_mappings_used(truth, feed)
     truth_log = read_truth(truth, None, feed, datum)
     rules.require_same_calendar(np.median(updates["time"]), np.median(truth_log.points["time"]))

@@ -10,7 +10,7 @@ from trackalt_analysis.readers import foreign
 from trackalt_analysis.readers.asterix.containers import asterix_format
 from trackalt_analysis.readers.files import Head
 from trackalt_analysis.readers.logged import batched
-from trackalt_analysis.readers.recorded import recorded_updates
+from trackalt_analysis.readers.recorded import has_recorded_truth, recorded_updates, recording_source
 from trackalt_analysis.readers.source import Source, wrong_kind
 from trackalt_analysis.readers.tables.json_tables import is_json, open_json
 from trackalt_analysis.readers.tables.mapped import table_reader, table_source
@@ -52,7 +52,7 @@ _adsb = partial(Source, kind="truth", datum="wgs84", has_pressure=True)
 # The first row whose test passes gives the source, or a function that looks closer. Any other file is taken for CSV.
 # Every module here is loaded for every file, so its library or compiled code is imported only when it reads.
 FORMATS: list[tuple[Callable[[Head], object], Source | Callable[[Head, Feed, FileKind | None], Source]]] = [
-    (lambda head: is_recording(head.data), Source("recording", "tracks", partial(recorded_updates, None))),
+    (lambda head: is_recording(head.data), recording_source),
     (is_parquet, partial(table_source, "parquet", open_parquet)),
     (is_workbook, partial(table_source, "workbook", open_workbook)),
     (ulog.is_ulog, Source("ulog", "truth", ulog.ulog_truth)),
@@ -87,6 +87,11 @@ def require_mappings_used(truth_paths: Iterable[Path], feed: Feed) -> None:
         paths = [path for path, _ in files_of(truth_paths)]
         if all(path.is_file() for path in paths):
             require_all_used(feed.columns, [_log(path, _recognised(path, feed, "truth")) for path in paths])
+
+
+def hold_truth(paths: Iterable[Path]) -> bool:
+    """Whether any of these tracks were recorded with a truth feed."""
+    return any(has_recorded_truth(path) for path, _ in files_of(paths))
 
 
 def files_of(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:

@@ -4,6 +4,7 @@ Importing this loads no compiled code, so that a file can be recognised, or a fe
 `playback.RecordedUpdates` turns a recording into updates.
 """
 
+import math
 import struct
 import zlib
 from collections.abc import Iterator
@@ -11,13 +12,18 @@ from enum import IntEnum
 from typing import BinaryIO, NamedTuple
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.names import PortName
 
 # As in PNG, the first byte and the line end show at once that a transfer treated the file as text.
 MAGIC = b"\x89TALT\r\n"
-VERSION = 1
+# A recording with no extras is still written as version 1, which every release reads.
+VERSION = 2
 MAX_ENTRY_BYTES = 2**20
 
 _HEADER = struct.Struct(f"<{len(MAGIC)}sB8s")
+_EXTRAS = struct.Struct("<8sdi")
+# Added to the kind of an entry of the truth feed.
+_OF_TRUTH = 0x80
 _MARK = b"\xa5\x5a"
 _ENTRY = struct.Struct("<2sBId")
 _CRC = struct.Struct("<I")
@@ -40,33 +46,57 @@ class Entry(NamedTuple):
     data: bytes
 
 
+class Extras(NamedTuple):
+    """What version 2 adds to the header."""
+
+    truth_format: str = ""  # empty if it has no truth feed
+    geoid_m: float | None = None  # of the truth's port
+    source: int | None = None  # the tracker that the tracks' port named
+
+    @classmethod
+    def of(cls, tracks: PortName, truth: PortName | None = None) -> "Extras":
+        return cls(truth.format or "csv", truth.geoid, tracks.source) if truth else cls(source=tracks.source)
+
+
+NO_EXTRAS = Extras()
+
+
 def is_recording(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def file_header(format_name: str) -> bytes:
-    return _HEADER.pack(MAGIC, VERSION, format_name.encode())
+def file_header(format_name: str, extras: Extras = NO_EXTRAS) -> bytes:
+    if extras == NO_EXTRAS:
+        return _HEADER.pack(MAGIC, 1, format_name.encode())
+    truth_format, geoid_m, source = extras
+    numbers = math.nan if geoid_m is None else geoid_m, -1 if source is None else source
+    return _HEADER.pack(MAGIC, VERSION, format_name.encode()) + _EXTRAS.pack(truth_format.encode(), *numbers)
 
 
-def entry_bytes(kind: EntryKind, arrival_time: float, data: bytes) -> bytes:
-    entry = _ENTRY.pack(_MARK, kind, len(data), arrival_time) + data
+def entry_bytes(kind: EntryKind, arrival_time: float, data: bytes, truth: bool = False) -> bytes:
+    entry = _ENTRY.pack(_MARK, kind + _OF_TRUTH * truth, len(data), arrival_time) + data
     return entry + _CRC.pack(zlib.crc32(entry))
 
 
 class RecordingReader:
-    """Reads from the start of the file, in bounded memory. `damaged` counts the stretches that were passed over."""
+    """Reads the tracks' entries or the truth's, in bounded memory. `damaged` counts stretches that were passed over."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, truth: bool = False) -> None:
         header = file.read(_HEADER.size)
         name = getattr(file, "name", "The file")
         if not is_recording(header) or len(header) < _HEADER.size:
             raise InputError(f"{name} does not start as a recording does. Give a file that `trackalt record` wrote.")
         _, version, format_name = _HEADER.unpack(header)
-        if version != VERSION:
+        if version not in (1, VERSION):
             raise InputError(f"{name} is a recording of version {version}; this release reads {VERSION}. Upgrade it.")
-        self.format_name: str = format_name.rstrip(b"\0").decode(errors="replace")
+        self.format_name, self.extras = _name(format_name), NO_EXTRAS
+        if version > 1 and len(extras := file.read(_EXTRAS.size)) == _EXTRAS.size:
+            truth_format, geoid_m, source = _EXTRAS.unpack(extras)
+            self.extras = Extras(
+                _name(truth_format), None if math.isnan(geoid_m) else geoid_m, source if source >= 0 else None
+            )
         self.damaged = 0
-        self._file = file
+        self._file, self._feed_bit = file, _OF_TRUTH * truth
 
     def __iter__(self) -> Iterator[Entry]:
         """The whole entries. The first one after a damaged stretch follows a `DAMAGE`."""
@@ -81,7 +111,8 @@ class RecordingReader:
             if entry := _entry_at(data, at):
                 if not in_step:
                     yield Entry(EntryKind.DAMAGE, entry.arrival_time, b"")
-                yield entry
+                if entry.kind & _OF_TRUTH == self._feed_bit:
+                    yield Entry(entry.kind - _OF_TRUTH, *entry[1:]) if self._feed_bit else entry
                 at, in_step = at + _ENTRY.size + len(entry.data) + _CRC.size, True
             else:
                 self.damaged += in_step
@@ -89,12 +120,16 @@ class RecordingReader:
                 at, in_step = found if found >= 0 else max(len(data) - 1, at + 1), False
 
 
+def _name(padded: bytes) -> str:
+    return padded.rstrip(b"\0").decode(errors="replace")
+
+
 def _entry_at(data: bytes, at: int) -> Entry | None:
     if at + _ENTRY.size > len(data):
         return None
     mark, kind, length, arrival_time = _ENTRY.unpack_from(data, at)
     end = at + _ENTRY.size + length
-    if mark != _MARK or kind > EntryKind.DAMAGE or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
+    if mark != _MARK or kind & ~_OF_TRUTH > EntryKind.DAMAGE or length > MAX_ENTRY_BYTES or end + _CRC.size > len(data):
         return None
     # Testing the time first spares a long checksum at most of the marks that turn up by chance.
     if not 0 <= arrival_time < 2**40 or zlib.crc32(memoryview(data)[at:end]) != _CRC.unpack_from(data, end)[0]:

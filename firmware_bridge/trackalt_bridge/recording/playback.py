@@ -8,18 +8,23 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from trackalt_bridge.columns.column_map import LineLayout
+from trackalt_bridge.columns.column_map import LineLayout, utc_offset_s
 from trackalt_bridge.days import CLOCK_TOLERANCE_S, Arrivals
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.ports.parity import BAD_BYTES
-from trackalt_bridge.recording.file import Entry, EntryKind, RecordingReader
+from trackalt_bridge.recording.file import NO_EXTRAS, Entry, EntryKind, RecordingReader
 from trackalt_bridge.records import Updates
-from trackalt_bridge.values import FIRST_NAME_NUMBER, read_radar_names
+from trackalt_bridge.truth_points import NoTruth, Point
+from trackalt_bridge.values import FIRST_NAME_NUMBER, UNDATED_BELOW_S, read_radar_names
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS
 from trackalt_bridge.wire.formats import FORMATS
 from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
-from trackalt_bridge.wire.sniffing import HEAD_BYTES, evident_format
+from trackalt_bridge.wire.sniffing import HEAD_BYTES, evident_format, is_text
+from trackalt_bridge.wire.truth.decoder import TruthDecoder
+from trackalt_bridge.wire.truth.formats import TRUTH_FORMATS
+from trackalt_bridge.wire.truth.sbs import SbsDecoder
+from trackalt_bridge.wire.truth.sniffing import likely_truth_format
 
 # An arrival before 2020 counts from start-up: the recorder did not know the date.
 EARLIEST_CLOCK_TIME = 1_577_836_800.0
@@ -48,6 +53,10 @@ class RecordedUpdates:
         self._name = getattr(file, "name", "The recording")
         self._reader = None if plain_format else RecordingReader(file)
         self.format_name = self._reader.format_name if self._reader else str(plain_format)
+        extras = self._reader.extras if self._reader else NO_EXTRAS
+        self._has_truth = bool(extras.truth_format)
+        if feed.source is None:
+            self._feed = dataclasses.replace(feed, source=extras.source)
         self._entries = iter(self._reader or self._plain_entries())
         if self.format_name == "csv":  # the default, so it is also what a forgotten --format leaves
             head = _first_entries(self._entries)
@@ -140,10 +149,59 @@ class RecordedUpdates:
             yield from self._wire.decode(self._decoder, batch.pieces, batch.kind == EntryKind.DATAGRAM)
 
     def _dated(self, updates: Updates, arrival_time: float) -> Updates:
-        """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival."""
-        if not (self._wire.dated or self._feed.date or arrival_time < EARLIEST_CLOCK_TIME):
+        """ASTERIX has only the time of day: each record gets the day that puts it nearest to its arrival.
+
+        So do other formats' undated records beside a truth feed, whose own are dated in the same way.
+        """
+        undated = not self._wire.dated or (self._has_truth and len(updates) and updates["time"].max() < UNDATED_BELOW_S)
+        if undated and not (self._feed.date or arrival_time < EARLIEST_CLOCK_TIME):
             self._arrivals.date(updates, arrival_time)
         return updates
+
+
+class RecordedTruth:
+    """Iterate once, for the points of a recording's truth feed. `skipped` is complete after that."""
+
+    def __init__(self, file: BinaryIO, feed: Feed = PLAIN_FEED) -> None:
+        self._reader, self._feed = RecordingReader(file, truth=True), feed
+        self._name = getattr(file, "name", "The recording")
+        self.format_name, self._entries = self._reader.extras.truth_format, iter(self._reader)
+        if self.format_name == "csv":  # the default, so it is also what a forgotten format= leaves
+            head = _first_entries(self._entries)
+            self._entries = itertools.chain(head, self._entries)
+            sample = b"".join(
+                each.data + b"\n" * (each.kind == EntryKind.DATAGRAM and is_text(each.data)) for each in head
+            )
+            self.format_name = likely_truth_format(sample) or "csv"
+        if self.format_name not in TRUTH_FORMATS:
+            raise InputError(f"{self._name} holds {self.format_name!r}, which this release cannot read. Upgrade it.")
+        self.decoder = self._new_decoder()
+        self.skipped: Counter[str] = Counter()
+
+    def _new_decoder(self) -> TruthDecoder:
+        if self.format_name == "sbs" and self._feed.columns:
+            return SbsDecoder(utc_offset_s(self._feed.columns.sbs_utc_offset))
+        return TRUTH_FORMATS[self.format_name]()
+
+    def __iter__(self) -> Iterator[Point]:
+        arrivals, arrival_time = Arrivals(self._name), 0.0
+        for kind, arrival_time, pieces in _batches(self._entries):
+            if kind == EntryKind.RESUME:
+                pieces = [*self.decoder.break_pieces, *pieces]
+            given = None if kind == EntryKind.END else [BAD_BYTES] if kind == EntryKind.DAMAGE else pieces
+            yield from self._dated(self.decoder.points(given, kind == EntryKind.DATAGRAM), arrivals, arrival_time)
+        if self.format_name == "asterix":  # its last positions wait for a height, while a last line may have been cut
+            yield from self._dated(self.decoder.points(None), arrivals, arrival_time)
+        self.skipped = self.decoder.skipped + Counter({NoTruth.DAMAGED.value: self._reader.damaged})
+
+    def _dated(self, points: list[Point], arrivals: Arrivals, arrival_time: float) -> list[Point]:
+        undated = [at for at, point in enumerate(points) if 0 <= point.time < UNDATED_BELOW_S]
+        if undated and not (self._feed.date or arrival_time < EARLIEST_CLOCK_TIME):
+            times = np.array([(points[at].time,) for at in undated], [("time", "f8")])
+            arrivals.date(times, arrival_time)
+            for at, time in zip(undated, times["time"].tolist(), strict=True):
+                points[at] = points[at]._replace(time=time)
+        return points
 
 
 def _first_entries(entries: Iterator[Entry]) -> list[Entry]:
