@@ -11,6 +11,7 @@ import click
 from benchmarks.soak.drift import Drift, measure_drift
 from benchmarks.soak.feed import TroubledFeed
 from benchmarks.soak.line import Counts, Line, SoakFailed
+from benchmarks.soak.receiver import TroubledReceiver
 from benchmarks.speed.__main__ import ROOT
 from benchmarks.speed.setting import default_model, flights
 from trackalt.cli.command import PATH
@@ -38,11 +39,13 @@ class Soaked(NamedTuple):
     not_finite: int
     broken: int
     most_tracks: int
+    most_aircraft: int
     warm_mb: float
     growth_mb: float
     drift: Drift
     exit_status: int
     rounds: dict[str, int]
+    truth_rounds: dict[str, int]
 
     def failures(self) -> list[str]:
         counts = self.counts
@@ -54,6 +57,7 @@ class Soaked(NamedTuple):
             "Answers hold numbers that are not finite.": not self.not_finite,
             "Answer lines are broken.": not self.broken,
             "The limit of live tracks was passed.": self.most_tracks <= MAX_TRACKS,
+            "No aircraft was matched, so live truth was not tested.": self.most_aircraft > 0,
             f"Memory grew by {MAX_GROWTH_MB:g} MB or more.": self.growth_mb < MAX_GROWTH_MB,
             f"The single track drifted by more than {MAX_DRIFT_BOUNDS:.0%} of its bound.": self.drift.largest_m
             <= MAX_DRIFT_BOUNDS * self.drift.mean_bound_m,
@@ -66,6 +70,7 @@ class Soaked(NamedTuple):
         counts, drift = self.counts, self.drift
         rows = {
             "rounds": ", ".join(f"{count} {name}" for name, count in self.rounds.items()),
+            "truth": ", ".join(f"{count} {name}" for name, count in self.truth_rounds.items()),
             "updates": f"{self.sent:,} sent, {counts.updates:,} read",
             "answers": f"{self.answered:,} received ({self.ok:,} ok), {counts.dropped:,} dropped",
             "damage": f"{self.damaged:,} records, {counts.unreadable:,} unreadable lines",
@@ -79,10 +84,14 @@ class Soaked(NamedTuple):
 
 def soak(model: Path, traffic: Updates, updates: int, single_track_updates: int, seed: int) -> Soaked:
     """Warm-up is one round of every trouble. Random rounds follow until `updates` are sent, then the single track."""
-    with tempfile.TemporaryDirectory() as folder, closing(Line(model, Path(folder))) as line:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(TroubledReceiver(seed)) as receiver,
+        closing(Line(model, Path(folder), receiver.name)) as line,
+    ):
         line.await_status()
         line.send(CSV.reset, 0)  # a model may remember a vendor's columns
-        feed = TroubledFeed(line, traffic, seed)
+        feed = TroubledFeed(line, receiver, traffic, seed)
         feed.every_trouble()
         warm_mb = most_mb = line.resident_mb()
         while line.sent < updates:
@@ -101,11 +110,13 @@ def soak(model: Path, traffic: Updates, updates: int, single_track_updates: int,
             not_finite=line.not_finite,
             broken=line.broken,
             most_tracks=line.most_tracks,
+            most_aircraft=line.most_aircraft,
             warm_mb=warm_mb,
             growth_mb=growth_mb,
             drift=drift,
             exit_status=exit_status,
             rounds=feed.rounds,
+            truth_rounds=receiver.rounds,
         )
 
 

@@ -6,6 +6,7 @@ from random import Random
 import numpy as np
 
 from benchmarks.soak.line import Line
+from benchmarks.soak.receiver import TroubledReceiver
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, Updates, track_ids
 from trackalt_bridge.units import DAY_S
@@ -35,11 +36,11 @@ _WILD_VALUES = {
 class TroubledFeed:
     """Each trouble takes a round's updates and sends them."""
 
-    def __init__(self, line: Line, traffic: Updates, seed: int) -> None:
+    def __init__(self, line: Line, receiver: TroubledReceiver, traffic: Updates, seed: int) -> None:
         self.damaged = 0
         self.most_unreadable = 0  # damage can split a line in several
         self.rounds: dict[str, int] = {}
-        self._line, self._traffic = line, traffic.copy()
+        self._line, self._receiver, self._traffic = line, receiver, traffic.copy()
         self._traffic["checked"] = True
         self._numbers = np.unique(track_ids(traffic), return_inverse=True)[1]
         self._chance, self._line_chance = np.random.default_rng(seed), Random(seed)
@@ -75,6 +76,7 @@ class TroubledFeed:
         self._shift_s += np.ceil(np.ptp(updates["time"])) + 3 * NEW_TRACK_AFTER_S
         name = trouble.__name__.strip("_").replace("_", " ")
         self.rounds[name] = self.rounds.get(name, 0) + 1
+        self._receiver.send(updates)
         trouble(updates)
 
     def _new_ids(self, count: int) -> np.ndarray:

@@ -10,6 +10,7 @@ import msgspec
 
 from trackalt_bridge.records import ANSWER_NUMBERS, blank_updates, track_ids
 from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.health import LiveScore
 from trackalt_hardware.bench.driver import READY_WITHIN_S
 from trackalt_hardware.local_run import LocalRun, Pty, run_command
 
@@ -31,19 +32,20 @@ class Counts(msgspec.Struct):
     unreadable: int = 0
     dropped: int = 0
     tracks: int = 0
+    live: LiveScore = msgspec.field(default_factory=LiveScore)
 
 
 class Line:
     """`run` opens a symbolic link, as it would under /dev/serial/by-id."""
 
-    def __init__(self, model: Path, folder: Path) -> None:
-        self.sent = self.answered = self.ok = self.not_finite = self.broken = self.most_tracks = 0
+    def __init__(self, model: Path, folder: Path, truth_port: str) -> None:
+        self.sent = self.answered = self.ok = self.not_finite = self.broken = self.most_tracks = self.most_aircraft = 0
         self.counts = Counts()
         self.kept: list[bytes] | None = None  # set to a list to collect answers
         self._statuses = self._reads = 0
         self._unfinished = self._awaited = b""
         self._link = folder / "port"
-        self._run = LocalRun(run_command(model), self._link)
+        self._run = LocalRun(run_command(model, "--truth", truth_port), self._link)
         self.close = self._run.close
 
     def await_status(self) -> None:
@@ -112,6 +114,7 @@ class Line:
             for status in _STATUS_LINE.findall(answers):
                 self.counts = msgspec.json.decode(status, type=Counts)
                 self.most_tracks = max(self.most_tracks, self.counts.tracks)
+                self.most_aircraft = max(self.most_aircraft, self.counts.live.aircraft)
                 self._statuses += 1
             answers = _STATUS_LINE.sub(b"", answers)
         answers = answers.lstrip(b"\n")  # a port that is back starts with a line end

@@ -7,6 +7,14 @@ from trackalt_edge.engine import Engine
 from trackalt_edge.health import Health
 
 
+class TruthCounts(msgspec.Struct):
+    """Of a truth port."""
+
+    points: int = 0
+    dropped: int = 0  # for want of room
+    skipped: dict[str, int] = {}
+
+
 class StatusRecord(Health):
     """Counts run from the start. Each field has a default, so that an earlier release's record can be read."""
 
@@ -19,8 +27,9 @@ class StatusRecord(Health):
     queued: int = 0
     reopened: int = 0
     skipped: dict[str, int] = {}
-    # Only with a UDP input, `--record` and `--state`.
+    # Only with a UDP input, `--truth`, `--record` and `--state`.
     lost_datagrams: int | UnsetType | None = UNSET
+    truth: TruthCounts | UnsetType = UNSET
     unrecorded_bytes: int | UnsetType = UNSET
     calibration_resumed: bool | UnsetType = UNSET
 

@@ -48,6 +48,8 @@ def _pace(text: str) -> float | None:
 )
 @click.option("--truth", multiple=True, type=INPUT, help="Also score the answers on a truth log. May be repeated.")
 @truth_datum_option
+@click.option("--live-truth", multiple=True, type=INPUT, help="A truth log to send to the device. May be repeated.")
+@click.option("--truth-port", metavar="PORT", help="With --port: where the device's --truth reads CSV, serial or UDP.")
 @feed_options
 @json_option
 @click.option("-o", "--output", type=OUTPUT, metavar="FILE.json", help="Write the report as JSON.")

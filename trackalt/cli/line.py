@@ -37,9 +37,16 @@ class _Run(Command):
     metavar="PORT",
     help="Where answers go. A serial device or TCP peer may be the same as --in.",
 )
+@click.option(
+    "--truth",
+    "truth_name",
+    type=PORT,
+    metavar="PORT",
+    help="Live truth to check and adapt by, such as 'tcp://127.0.0.1:30047?format=readsb'.",
+)
 @line_options
 @feed_options
-@click.option("--record", "record_folder", type=FOLDER, metavar="DIR", help="Also keep the feed in this folder.")
+@click.option("--record", "record_folder", type=FOLDER, metavar="DIR", help="Also keep the feeds in this folder.")
 @click.option(
     "--record-mb", type=click.IntRange(min=1), default=1000, metavar="MB", help="Past this, the oldest recordings go."
 )
@@ -76,6 +83,7 @@ def run(
     model: Path,
     in_name: str,
     out_name: str,
+    truth_name: str | None,
     format_name: str,
     feed: Feed,
     record_folder: Path | None,
@@ -95,8 +103,9 @@ def run(
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
     from contextlib import closing, nullcontext
 
-    from trackalt_bridge.ports.opening import open_ports
+    from trackalt_bridge.ports.opening import open_port, open_ports, require_own_port
     from trackalt_bridge.ports.serial import LineSettings
+    from trackalt_bridge.recording.file import Extras
     from trackalt_bridge.recording.recorder import FolderRecorder
     from trackalt_edge.service.monitor import Monitor, can_show
     from trackalt_edge.service.stopping import StopRequest
@@ -105,8 +114,17 @@ def run(
     format_name = tracks_at.format or format_name
     if tracks_at.source is not None:
         feed = dataclasses.replace(feed, source=tracks_at.source)
-    ports = open_ports(tracks_at, answers_at, LineSettings(**settings), lasting=True, wait=wait)
-    with StopRequest() as stop, ports as (source, sink):
+    truth_at, line = (
+        None if truth_name is None else PortName.parse(truth_name, "truth", "csv"),
+        LineSettings(**settings),
+    )
+    if truth_at:
+        require_own_port(truth_at, tracks_at, answers_at)
+    with (
+        StopRequest() as stop,
+        open_ports(tracks_at, answers_at, line, lasting=True, wait=wait) as (source, sink),
+        open_port(truth_at, line, lasting=True, wait=True) if truth_at else nullcontext() as receiver,
+    ):
         monitor = monitor and can_show(sink)
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.wire.formats import FORMATS
@@ -116,16 +134,19 @@ def run(
         from trackalt_edge.service.inlet import Inlet
         from trackalt_edge.service.loop import Service
         from trackalt_edge.service.outlet import Outlet
+        from trackalt_edge.service.truth_inlet import TruthInlet
 
         engine, wire = Engine(load_model(model), Runtime(interpreter, coral=device == "coral")), FORMATS[format_name]
-        recording = closing(FolderRecorder(record_folder, format_name, record_mb * 10**6)) if record_folder else None
+        cap_bytes, extras = record_mb * 10**6, Extras.of(tracks_at, truth_at)
+        recording = closing(FolderRecorder(record_folder, format_name, cap_bytes, extras)) if record_folder else None
         with recording or nullcontext() as recorder:
+            truth = TruthInlet(receiver, truth_at, engine, recorder) if receiver and truth_at else None
             inlet = Inlet(source, wire, engine.model.manifest.training.feed(feed), recorder)
             # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
             outlet = Outlet(
                 sink, FORMATS[answers_at.format or format_name].answers, may_drop=not (source.patient or sink.patient)
             )
-            service = Service(engine, inlet, outlet, state_folder)
+            service = Service(engine, inlet, outlet, truth, state_folder)
             with closing(Monitor(service.title)) if monitor else nullcontext() as view:
                 service.serve(stop, view)
 

@@ -1,4 +1,4 @@
-"""The service loop: wait for the inlet and the outlet, answer what comes, and keep house."""
+"""The service loop: wait for the inlets and the outlet, answer what comes, and keep house."""
 
 import functools
 import gc
@@ -20,6 +20,7 @@ from trackalt_edge.service.monitor import Monitor
 from trackalt_edge.service.outlet import Outlet
 from trackalt_edge.service.saved_calibration import SavedCalibration
 from trackalt_edge.service.stopping import StopRequest
+from trackalt_edge.service.truth_inlet import TruthInlet
 from trackalt_edge.service.watchdog import report_alive
 from trackalt_edge.status import StatusRecord, status_of
 
@@ -40,18 +41,20 @@ _NOBODY = -1
 
 
 class Service:
-    """One engine between one inlet and one outlet."""
+    """One engine between one inlet and one outlet, which may also hear truth."""
 
-    def __init__(self, engine: Engine, inlet: Inlet, outlet: Outlet, state_folder: Path | None = None) -> None:
-        self._engine, self._inlet, self._outlet = engine, inlet, outlet
+    def __init__(
+        self, engine: Engine, inlet: Inlet, outlet: Outlet, truth: TruthInlet | None, state_folder: Path | None
+    ) -> None:
+        self._engine, self._inlet, self._outlet, self._truth = engine, inlet, outlet, truth
         ports = dict.fromkeys([inlet.port, outlet.port])
-        self._ports = list(ports)
+        self._ports = [*ports, *([truth.port] if truth else [])]
         # A port that is also read shows its hang-up to the inlet, after its last bytes.
         self._watched = outlet.port if len(ports) > 1 and outlet.port.may_go else None
         self._monitor: Monitor | None = None
         self._warnings: list[str] = []
         self._reopened = 0
-        self._status_due = self._due = 0.0
+        self._status_due = self._due = self._read_at = 0.0
         # A replay announces itself with a reset. Where there is none, only its pace gives it away.
         live_only = not inlet.port.patient and (inlet.port.datagrams or not inlet.wire.reset)
         self._saved = SavedCalibration(state_folder, engine, live_only) if state_folder else None
@@ -88,27 +91,36 @@ class Service:
         inlet, outlet = self._inlet, self._outlet
         reads = not (inlet.ended or (outlet.queued and not outlet.may_drop))
         in_at, out_at = inlet.port.fileno() if reads else _NOBODY, outlet.port.fileno()
-        poller = _poller((stop_at, in_at), out_at if outlet.queued else _NOBODY, out_at if self._watched else _NOBODY)
+        truth_at, watched_at = self._truth_at(), out_at if self._watched else _NOBODY
+        poller = _poller((stop_at, in_at, truth_at), out_at if outlet.queued else _NOBODY, watched_at)
         awaits = reads and inlet.decoder.awaits_next
-        ready = poller.poll(1000 * (SILENCE_S if awaits else max(self._due - time.monotonic(), 0)))
-        for descriptor, events in ready:
-            if descriptor == out_at:
-                self._write(events)
-            if descriptor == in_at and events != select.POLLOUT and not inlet.port.gone:
-                self._answer(inlet.read(_READ_BYTES_WHEN_BEHIND if outlet.queued else _READ_BYTES))
-        if awaits and not ready:
+        alarm = self._read_at + SILENCE_S if awaits else self._due
+        ready = dict(poller.poll(1000 * max(alarm - time.monotonic(), 0)))
+        truth = self._truth if truth_at in ready else None
+        if out_at in ready:
+            self._write(ready[out_at])
+        if ready.get(in_at, select.POLLOUT) != select.POLLOUT and not inlet.port.gone:
+            self._answer(inlet.read(_READ_BYTES_WHEN_BEHIND if outlet.queued else _READ_BYTES), truth)
+            self._read_at = time.monotonic()
+        elif awaits and time.monotonic() >= alarm:
             self._answer(inlet.read_silence())
-        if (reads and (inlet.ended or inlet.port.fileno() != in_at)) or outlet.port.fileno() != out_at:
-            self._report()  # the input has ended, or a port has gone
+        elif truth:
+            truth.read()
+        gone = outlet.port.fileno() != out_at or self._truth_at() != truth_at
+        if gone or (reads and (inlet.ended or inlet.port.fileno() != in_at)):
+            self._report()  # an input has ended, or a port has gone
         elif time.monotonic() >= self._due:
             self._keep_house()
+
+    def _truth_at(self) -> int:
+        return self._truth.fileno() if self._truth else _NOBODY
 
     def _write(self, events: int) -> None:
         self._outlet.flush()
         if self._watched and events != select.POLLOUT:
             self._watched.lose()
 
-    def _answer(self, events: Iterable[Updates | Reset]) -> None:
+    def _answer(self, events: Iterable[Updates | Reset], waiting: TruthInlet | None = None) -> None:
         for event in events:
             if isinstance(event, Reset):
                 self._engine.reset()
@@ -116,6 +128,8 @@ class Service:
                     self._saved.note_reset()
                 self._report()
             else:
+                if waiting:
+                    waiting.catch_up(event)
                 self._outlet.answer(answers := self._engine.answer(event))
                 if self._monitor:
                     self._monitor.note(answers)
@@ -146,6 +160,8 @@ class Service:
         status = status_of(self._engine)
         self._inlet.describe(status)
         self._outlet.describe(status)
+        if self._truth:
+            self._truth.describe(status)
         status.reopened = self._reopened
         if self._saved:
             status.calibration_resumed = self._saved.resumed
@@ -156,6 +172,7 @@ class Service:
         status.warnings = [
             *(port.problem for port in self._ports if port.gone),
             *self._inlet.warnings(),
+            *(self._truth.warnings() if self._truth else []),
             *status.warnings,
             *(self._saved.warnings if self._saved else []),
             *self._outlet.warnings(),

@@ -5,6 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -13,6 +14,7 @@ from trackalt_bridge.wire.protocol import UpdateFormat
 from trackalt_edge.status import StatusRecord
 from trackalt_hardware.harness.ledger import Ledger
 from trackalt_hardware.harness.link import DeviceFailed, Link
+from trackalt_hardware.harness.live_truth import TruthLine
 from trackalt_hardware.harness.script import Step
 
 log = logging.getLogger("trackalt")
@@ -34,7 +36,7 @@ class WrongModel(DeviceFailed):
 class Conversation:
     """Each stage raises `DeviceFailed` if there is no point in going on."""
 
-    def __init__(self, link: Link, wire: UpdateFormat, model_id: str, ledger: Ledger) -> None:
+    def __init__(self, link: Link, wire: UpdateFormat, model_id: str, ledger: Ledger, truth: TruthLine | None) -> None:
         self.first_status: StatusRecord | None = None
         self.last_status: StatusRecord | None = None
         # From the first update to the last answer.
@@ -42,7 +44,7 @@ class Conversation:
         self.sent_bytes = self.received_bytes = 0
         self.behind_s = 0.0  # the most that an update was sent after its time
         self._link, self._wire, self._model_id, self._ledger = link, wire, model_id, ledger
-        self._paused_s = 0.0
+        self._truth, self._paused_s, self._timeout_s = truth, 0.0, math.inf
 
     def greet(self, timeout_s: float) -> None:
         """Reset the device again and again, since one that is still starting discards its input.
@@ -61,6 +63,10 @@ class Conversation:
                         f"The device has already read {status.updates:,} updates, and ASTERIX and UDP have no reset. "
                         "Disconnect its feed and restart its service."
                     )
+                if status and self._truth and not status.truth:
+                    raise DeviceFailed(
+                        "The device has no truth port. Give its `run` --truth, or leave out --live-truth."
+                    )
                 if status and status.tracks == 0:  # a status with tracks was written before the reset
                     self.first_status = status
                     self._link.send(self._wire.reset)  # it may have just started, and missed every reset so far
@@ -69,7 +75,7 @@ class Conversation:
 
     def play(self, batches: Iterator[list[Step]], pace: float | None, timeout_s: float) -> None:
         """Send every step, at `pace` times the recorded speed, or with None as fast as answers come back."""
-        link, ledger = self._link, self._ledger
+        link, ledger, self._timeout_s = self._link, self._ledger, timeout_s
         upcoming: deque[Step] = deque()
         started_at = logged_at = self._now()
         sent_before, received_before = link.sent_bytes, link.received_bytes
@@ -104,7 +110,7 @@ class Conversation:
                 self._take(record, self._now())
 
     def _now(self) -> float:
-        """A clock that stands still while we prepare steps, so that our work is not the device's latency."""
+        """A clock that stands still during our own work, so that this is not the device's latency."""
         return time.monotonic() - self._paused_s
 
     def _send_due(
@@ -124,15 +130,23 @@ class Conversation:
                 return early_s
             else:
                 self.behind_s = max(self.behind_s, -early_s)
+            if self._truth and step.truth:
+                with self._pause():
+                    self._truth.send(step.truth, self._timeout_s)
             self._link.send(step.sent)
             ledger.expect(upcoming.popleft(), now)
         return math.inf
 
     def _refill(self, upcoming: deque[Step], batches: Iterator[list[Step]]) -> bool:
-        began_at = time.monotonic()
-        upcoming.extend(next(batches, []))
-        self._paused_s += time.monotonic() - began_at
+        with self._pause():
+            upcoming.extend(next(batches, []))
         return bool(upcoming)
+
+    @contextmanager
+    def _pause(self) -> Iterator[None]:
+        began_at = time.monotonic()
+        yield
+        self._paused_s += time.monotonic() - began_at
 
     def _take(self, record: bytes, now: float) -> None:
         awaited = self._ledger.awaited

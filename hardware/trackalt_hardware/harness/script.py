@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trackalt_analysis.truth import Truth
 from trackalt_bridge.days import Calendar, on_nearest_day
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, UPDATE, Updates
 from trackalt_bridge.wire.protocol import Reset, UpdateFormat
 from trackalt_edge.engine import Engine
+from trackalt_hardware.harness.live_truth import LiveTruth
 
 _BATCH_UPDATES = 4096
 
@@ -22,16 +24,20 @@ class Step(NamedTuple):
     expected: bytes
     time: float
     due_s: float  # since the first step, at the recorded pace
+    truth: bytes = b""  # for the truth port, ahead of the update
 
 
 class Script:
     """Formats round, so the expected answers come from the bytes that are sent, and not from the recording."""
 
-    def __init__(self, engine: Engine, wire: UpdateFormat, feed: Feed, datagrams: bool, keep: bool) -> None:
+    def __init__(
+        self, engine: Engine, wire: UpdateFormat, feed: Feed, datagrams: bool, keep: bool, truth: Truth | None = None
+    ) -> None:
         # With `keep`: the updates as the device reads them, in the steps' order.
         self.kept: list[Updates] = []
         self._engine, self._wire, self._datagrams, self._keep = engine, wire, datagrams, keep
         self._decoder, self._calendar = wire.decoder(feed), Calendar(feed.date, in_order=True)
+        self._live = LiveTruth(truth, engine) if truth else None
         self._unanswered = b""
         self._count = 0
         self._latest_time, self._due_s = -np.inf, 0.0
@@ -61,11 +67,12 @@ class Script:
                 rows += event.tobytes()
                 self._unanswered = b""
         carried = self._calendar.date(np.frombuffer(rows, UPDATE))
+        truth = self._live.lines_before(recorded_times) if self._live else [b""] * len(sent)
         expected = wire.answers.encode(self._engine.answer(carried)).split(wire.answers.terminator)[:-1]
         steps = [
-            Step(number, update, answer, time, self._due(time))
-            for number, (update, answer, time) in enumerate(
-                zip(sent, expected, carried["time"].tolist(), strict=True), self._count
+            Step(number, update, answer, time, self._due(time), lines)
+            for number, (update, answer, time, lines) in enumerate(
+                zip(sent, expected, carried["time"].tolist(), truth, strict=True), self._count
             )
         ]
         self._count += len(steps)

@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from trackalt_analysis.readers.recordings import stream_tracks
+from trackalt_analysis.replay import read_live_truth
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, Feed
@@ -23,6 +24,7 @@ from trackalt_hardware.harness.conversation import Conversation
 from trackalt_hardware.harness.faults import Saboteur
 from trackalt_hardware.harness.ledger import Ledger
 from trackalt_hardware.harness.link import DeviceFailed, device_on_port, device_on_pty
+from trackalt_hardware.harness.live_truth import truth_line
 from trackalt_hardware.harness.report import HarnessReport
 from trackalt_hardware.harness.script import Script, Step
 from trackalt_hardware.harness.verdict import bytes_per_s, verdict
@@ -46,6 +48,8 @@ class HarnessSettings:
     faults: bool = False
     truth: Sequence[Path] = ()
     truth_datum: str | None = None
+    live_truth: Sequence[Path] = ()  # sent to the device's truth port
+    truth_port: str | None = None
     transcript: Path | None = None
     report_on_interrupt: bool = False
 
@@ -56,6 +60,8 @@ def run_harness(model_path: Path, tracks_path: Path, settings: HarnessSettings |
     port, truth, transcript = settings.port, settings.truth, settings.transcript
     if settings.answers and not port:
         raise InputError("--answers needs --port, where the updates go. Leave out both to test this machine.")
+    if bool(settings.truth_port) != bool(port and settings.live_truth):
+        raise InputError("To send live truth to a device, give all of --port, --truth-port and --live-truth.")
     model, datagrams = load_model(model_path), is_udp(port or "")
     remembered = model.manifest.training.columns
     if datagrams and FORMATS[settings.format_name] is CSV and remembered and remembered.tracks:
@@ -69,19 +75,24 @@ def run_harness(model_path: Path, tracks_path: Path, settings: HarnessSettings |
         raise InputError("--faults needs a serial --port, and --format csv, frames or jsonl.")
     saboteur = Saboteur(wire) if settings.faults else None
     scorer = Scorer(tracks_path, truth, feed, settings.truth_datum, model.manifest.datum) if truth else None
-    script = Script(Engine(model), wire, line_feed, datagrams, keep=bool(truth))
+    live_truth = read_live_truth(model, settings.live_truth, feed)
+    script = Script(Engine(model), wire, line_feed, datagrams, bool(truth), live_truth)
     batches = script.batches(stream_tracks(tracks_path, feed=feed))
     first = next(batches, None)  # a recording that the format cannot carry is refused before any start
     if first is None:
         raise InputError(f"{tracks_path} holds no update that {wire.name} can carry. `trackalt inspect` says more.")
     ledger = Ledger(wire, RUNTIME_TOLERANCE if port and not settings.exact else 0.0, keep=bool(truth))
-    device = (
-        device_on_port(port, settings.answers, settings.line, wire.answers.terminator)
-        if port
-        else device_on_pty(model_path, run_options, wire.answers.terminator)
-    )
-    with replacing(transcript) if transcript else nullcontext() as notes, device as link, link.transcribed(notes):
-        replay = Conversation(link, wire, model.manifest.model_id, ledger)
+    with ExitStack() as stack:
+        notes = stack.enter_context(replacing(transcript)) if transcript else None
+        receiver = stack.enter_context(truth_line(settings.truth_port, settings.line)) if live_truth else None
+        run_options += ["--truth", receiver.name] if receiver else []
+        link = stack.enter_context(
+            device_on_port(port, settings.answers, settings.line, wire.answers.terminator)
+            if port
+            else device_on_pty(model_path, run_options, wire.answers.terminator)
+        )
+        stack.enter_context(link.transcribed(notes))
+        replay = Conversation(link, wire, model.manifest.model_id, ledger, receiver)
         steps = itertools.chain([first], batches)
         stopped = _converse(replay, map(saboteur.sabotage, steps) if saboteur else steps, settings)
     return verdict(
