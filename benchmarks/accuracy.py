@@ -15,6 +15,7 @@ from benchmarks.rivals import SVR_ROWS, constant_errors_m, svr_window_errors_m, 
 from benchmarks.sites import PARTS, Site, periodic
 from benchmarks.variants import Shelf, switched
 from trackalt_analysis.by_track import Mask
+from trackalt_analysis.replay import Replay
 from trackalt_analysis.scores import rms, rmse_gain_interval
 from trackalt_analysis.simulator import simulate_site
 from trackalt_analysis.simulator.mishaps import MISHAPS
@@ -177,6 +178,18 @@ def mishaps(bench: Bench) -> Rows:
             ]
 
 
+def live(bench: Bench) -> Rows:
+    """With and without live truth. No aircraft's own truth has a say in its answers."""
+    bare = bench.site.without(set(OPTIONAL_COLUMNS) - VELOCITY_COLUMNS)
+    yield ["night", "feed", "RMSE with no receiver, m", "RMSE with live truth, m", "coverage with live truth"]
+    for name, truth in bench.site.live_truth.items():
+        for feed, site in {"all columns": bench.site, "no plots": bare}.items():
+            part, model = (site.parts | site.mishaps)[name], bench.shelf.model(site, bench.config)
+            deaf, heard = (Outcome(part, Replay(model, each).answer(part.updates)).scores for each in (None, truth))
+            rmses_m = (_number(scores.corrected_rmse_m, ".1f") for scores in (deaf, heard))
+            yield [f"`{name}`", feed, *rmses_m, _number(heard.coverage95, ".3f")]
+
+
 def settings(bench: Bench) -> Rows:
     """Settings, one switched at a time, with the CNN-LSTM always on. Held-out flights are scored by the truth log."""
 
@@ -204,7 +217,7 @@ def amounts(bench: Bench) -> Rows:
 
 
 TABLES: dict[str, Callable[[Bench], Rows]] = {
-    table.__name__: table for table in (methods, figures, feeds, mishaps, settings, amounts)
+    table.__name__: table for table in (methods, figures, feeds, mishaps, live, settings, amounts)
 }
 
 
@@ -218,7 +231,7 @@ def markdown(rows: Rows) -> str:
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder with radars.csv and these .csv.gz files: train-tracks, train-truth, test-tracks, test-answers, "
-    "odd-tracks, odd-answers, and any mishaps' tracks and answers. Without it, a site is simulated.",
+    "odd-tracks, odd-answers, and any mishaps' tracks, truth and answers. Without it, a site is simulated.",
 )
 @click.option("--hours", type=click.FloatRange(0, min_open=True), default=Scenario.hours, help="Hours to simulate.")
 @click.option(

@@ -20,6 +20,7 @@ from trackalt_bridge.records import UPDATE, Floats, joined
 from trackalt_train.examples import Examples
 
 PARTS = ("test", "odd")
+LIVE_PARTS = ("test", "weather", "repair")
 METRES_PER_DEGREE = 111_320.0
 HOUR_S = 3600.0
 NIGHT_GAP_S = 2 * HOUR_S
@@ -34,6 +35,7 @@ class Site:
     radars: NDArray[np.void]
     parts: dict[str, Examples]
     mishaps: dict[str, Examples]  # with exact altitudes only where the mishap touches
+    live_truth: dict[str, Truth]  # what a receiver heard during a part or a mishap
 
     @classmethod
     def read(cls, folder: Path) -> "Site":
@@ -43,6 +45,11 @@ class Site:
             read_radars(folder / "radars.csv"),
             {name: _read_part(folder, name) for name in PARTS},
             {name: _read_part(folder, name) for name in MISHAPS if (folder / f"{name}-tracks.csv.gz").exists()},
+            {
+                name: read_truth([path], live=True)
+                for name in LIVE_PARTS
+                if (path := folder / f"{name}-truth.csv.gz").exists()
+            },
         )
 
     @cached_property

@@ -42,7 +42,7 @@ HARM = "Against live truth, correcting does harm, so nothing is corrected. Check
 WIDENED = "The bounds did not hold against live truth, and have been widened until they do. Retrain if this lasts."
 OFFSET = (
     "Live truth is {} than the corrected altitudes for all aircraft alike, and that offset is being absorbed. "
-    "Either the tracker's datum has changed since training, or the truth's datum is not the model's."
+    "If this lasts, either the tracker's datum has changed since training, or the truth's datum is not the model's."
 )
 
 
