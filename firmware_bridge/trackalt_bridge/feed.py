@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trackalt_bridge.columns.column_map import ColumnMap
 
+# What a tracker's altitude is: a height that radars measured, or the pressure altitude that aircraft report.
+RADAR, PRESSURE = ALTITUDES = ("radar", "pressure")
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -16,6 +19,7 @@ class Feed:
     date: datetime.date | None = None  # of the first record, where records carry only the time of day
     columns: "ColumnMap | None" = None  # a vendor's names and units
     controls: bool = True  # whether header and reset lines are obeyed: anyone on a network can send a datagram
+    altitude: str = RADAR  # which to take, where a format has both
 
 
 PLAIN_FEED = Feed()

@@ -10,7 +10,7 @@ import click
 
 from trackalt.cli.command import INPUT
 from trackalt_bridge.datums import DATUMS
-from trackalt_bridge.feed import Feed
+from trackalt_bridge.feed import ALTITUDES, RADAR, Feed
 from trackalt_bridge.ports.names import FORMAT_NAMES, PARITIES, source_number
 
 # Types of `run`'s options that name what one process holds. `flash` and `deploy` check them for the device.
@@ -37,6 +37,12 @@ truth_datum_option = click.option(
     "--truth-datum",
     type=click.Choice(DATUMS, case_sensitive=False),
     help="What the truth's altitudes are measured from, where the log does not say. pressure takes pressure altitude.",
+)
+altitude_option = click.option(
+    "--altitude",
+    type=click.Choice(ALTITUDES, case_sensitive=False),
+    default=RADAR,
+    help="What the tracks' altitude is. Civil trackers report pressure altitude.",
 )
 in_option = click.option(
     "--in",

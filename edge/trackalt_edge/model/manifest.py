@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from trackalt_bridge.columns.column_map import ColumnMap
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, RADAR, Feed
 
 FORMAT_VERSION = 2
 
@@ -74,14 +74,15 @@ class Training(msgspec.Struct):
     source: int | None = None  # the tracker, as 256·SAC + SIC
     folds: list[FoldScore] = []
     warnings: list[str] = []  # about truth that stands apart
+    altitude: str = RADAR
 
     def feed(self, given: Feed = PLAIN_FEED) -> Feed:
-        """The user's settings, completed with the mapping and the tracker that the model remembers."""
+        """The user's settings, completed with the mapping, the tracker and the altitude that the model remembers."""
         source = self.source if given.source is None else given.source
         columns = given.columns or self.columns
         if given.columns and self.columns:
             columns = given.columns.over(self.columns)
-        return dataclasses.replace(given, source=source, columns=columns)
+        return dataclasses.replace(given, source=source, columns=columns, altitude=self.altitude)
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -108,6 +109,7 @@ class Manifest(msgspec.Struct, kw_only=True):
         rows = [
             ("model", f"{self.model_id} (format {self.format_version})"),
             ("stages", f"{self.stages}: {self.reason}"),
+            ("altitude", "from radars" if training.altitude == RADAR else "pressure altitude, which needs live truth"),
             ("datum", self.datum),
             ("columns", ", ".join(["the five required", *training.fields])),
             ("trained on", str(Flights(training.flights, training.matched, training.first_time, training.last_time))),
