@@ -20,7 +20,7 @@ from trackalt.cli.main import main
 from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.simulator import simulate_site
 from trackalt_edge.engine import Engine
-from trackalt_edge.model.file import load_model
+from trackalt_edge.model.file import load_model, save_model
 
 MODEL_SOURCES = ("train/**/*.py", "convert/**/*.py", "analysis/*/simulator/*.py", "edge/**/*.py", "tests/conftest.py")
 # These use their process's descriptors or signals, or start ssh on them.
@@ -114,6 +114,15 @@ def answer(model):
         return engine.answer(updates)
 
     return fresh_answers
+
+
+@pytest.fixture(scope="session")
+def pressure_model_path(model_path, tmp_path_factory):
+    """A model of radar heights under another label, for tests of what the label decides."""
+    model, path = load_model(model_path), tmp_path_factory.mktemp("pressure") / "site.trackalt"
+    model.manifest.training.altitude = "pressure"
+    save_model(model, path)
+    return path
 
 
 @pytest.fixture(scope="session")

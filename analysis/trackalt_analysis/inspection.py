@@ -16,11 +16,9 @@ from trackalt_analysis.readers.tally import NothingUsable, Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, FileKind
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
 from trackalt_bridge.records import UPDATE_COLUMNS, fields_present, track_ids
 from trackalt_bridge.values import UNDATED_BELOW_S
-
-NO_RADAR_ALTITUDE = "no radar altitude (answered `unusable`)"
 
 _IDS = {"tracks": "track ids", "truth": "aircraft", "radars": "radars"}
 
@@ -83,7 +81,7 @@ def _with_its_truth(tracks: Inspection, path: Path, feed: Feed, datum: str | Non
     except NothingUsable as refusal:
         truth = _counted("truth", source.format, Tally(), 0, [], can_train=False, advice=f"since {refusal}")
     if tracks.can_train and truth.can_train:
-        tracks = msgspec.structs.replace(tracks, advice="with the truth that was recorded with it")
+        tracks = msgspec.structs.replace(tracks, advice="with the truth that was recorded with it" + _with_option(feed))
         truth = msgspec.structs.replace(truth, advice="with the tracks that were recorded with it")
     elif tracks.can_train:
         advice = "since the truth that was recorded with it is unusable. Another truth log would do, as --truth"
@@ -102,11 +100,11 @@ def _tracks(path: Path, form: str, feed: Feed) -> Inspection:
         without_altitude += int(np.isnan(updates["alt_m"]).sum())
         start, end = min(start, float(updates["time"].min())), max(end, float(updates["time"].max()))
     tally.usable -= without_altitude
-    tally.skip(NO_RADAR_ALTITUDE, without_altitude)
-    advice = f"since {recordings.why_no_altitude(bool(tally.sources))}"
+    tally.skip(f"no {feed.altitude} altitude (answered `unusable`)", without_altitude)
+    advice = f"since {recordings.why_no_altitude(tally, feed)}"
     if tally.usable:
         fields.add("alt_m")
-        advice = "with a truth log of the same time and place"
+        advice = "with a truth log of the same time and place" + _with_option(feed)
     return _counted(
         "tracks",
         form,
@@ -119,6 +117,10 @@ def _tracks(path: Path, form: str, feed: Feed) -> Inspection:
         can_train=bool(tally.usable),
         advice=advice,
     )
+
+
+def _with_option(feed: Feed) -> str:
+    return ", and --altitude pressure" if feed.altitude == PRESSURE else ""
 
 
 def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspection:

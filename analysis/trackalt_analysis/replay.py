@@ -6,7 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from trackalt_analysis.readers.recordings import stream_tracks
+import numpy as np
+
+from trackalt_analysis.readers.recordings import stream_tracks, why_no_altitude
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_analysis.truth import Truth
@@ -66,8 +68,12 @@ def correct(
     chunks = stream_tracks(tracks, tally, feed)
     first = next(chunks)  # an unreadable file is refused before anything is written
     out.write(ANSWER_HEADER)
+    had_altitude = False
     for updates in chain([first], chunks):
+        had_altitude = had_altitude or not np.isnan(updates["alt_m"]).all()
         out.write(encode_answers(replay.answer(updates)))
+    if not had_altitude:
+        replay.warnings.once(f"Every answer is `unusable`, since {why_no_altitude(tally, feed)}.")
     status = status_of(replay.engine)
     status.updates = status.answered = tally.usable
     status.skipped, status.warnings = dict(tally.skipped), list(replay.warnings)

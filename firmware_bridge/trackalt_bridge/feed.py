@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 # What a tracker's altitude is: a height that radars measured, or the pressure altitude that aircraft report.
 RADAR, PRESSURE = ALTITUDES = ("radar", "pressure")
+USE_PRESSURE = "Give --altitude pressure to `inspect` and `train`: only a model that was trained so can correct it"
 
 
 @dataclass(frozen=True)

@@ -116,11 +116,14 @@ class Device:
         """
         from trackalt_edge.model.file import load_model
 
-        load_model(model)
+        altitude = load_model(model).manifest.training.altitude
         before, files = self.status(), {MODEL: model.read_bytes()}
+        after = RunSettings(options_of(before.arguments))
         if settings and (settings.options or without):
+            after = self._changed(before, settings, without)
             files |= {name: path.read_bytes() for name, path in settings.files.items()}
-            files[SETTINGS] = settings_file(self._changed(before, settings, without).options, before.python)
+            files[SETTINGS] = settings_file(after.options, before.python)
+        after.require_truth(model, altitude)
         if code:
             from trackalt_hardware.bundle import runtime_archive
 

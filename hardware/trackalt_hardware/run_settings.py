@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PRESSURE
 from trackalt_bridge.ports.names import PortName, Role
 from trackalt_bridge.ports.opening import require_compatible, require_own_port
 from trackalt_bridge.ports.serial import LineSettings
@@ -53,6 +54,14 @@ class RunSettings:
                 require_compatible(source, sink, line)
             for truth in truths:
                 require_own_port(truth, source, *sinks)
+
+    def require_truth(self, model: Path, altitude: str) -> None:
+        """Refuse to run a model of pressure altitude with no receiver."""
+        if altitude == PRESSURE and not self.options.get("--truth"):
+            raise InputError(
+                f"{model} is a model of pressure altitude, which corrects nothing without live truth. Give the port of "
+                "the device's receiver with --truth, such as 'tcp://127.0.0.1:30047?format=readsb'."
+            )
 
     def warn(self) -> None:
         for port in dict.fromkeys(self.ports):

@@ -118,6 +118,12 @@ def expected_track(record):
     }
 
 
+def expected_pressure_track(record):
+    calculated = field(record, "135", "CTB") if field(record, "135", "QNH") == 0 else math.nan
+    alt_m = first(height_m(100 * field(record, "136")), height_m(100 * calculated))
+    return expected_track(record) | {"alt_m": alt_m, "alt_source": 0, "alt_sigma_m": math.nan, "plot_alt_m": math.nan}
+
+
 def expected_truth(record):
     flags = [field(record, "040", name) for name in ("SIM", "TST", "RAB", "GBS", "CL", "CPR", "NOGO", "ATP")]
     flagged = 1 in flags or flags[-1] == 2
@@ -135,13 +141,18 @@ def test_the_oracle_has_the_editions():
     assert {(2, 1), (2, 7)} <= {spec.cv_edition for spec in CAT021}
 
 
-@pytest.mark.parametrize("spec", CAT062 + CAT021, ids=lambda spec: f"{spec.cv_category}-{spec.cv_edition}")
+@pytest.mark.parametrize(
+    ("spec", "altitude"),
+    [*((spec, "radar") for spec in CAT062 + CAT021), (CAT062[0], "pressure"), (CAT062[-1], "pressure")],
+    ids=lambda each: each if isinstance(each, str) else f"{each.cv_category}-{each.cv_edition}",
+)
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(seed=st.integers(0, 2**32))
-def test_every_field_agrees_with_libasterix(spec, seed):
+def test_every_field_agrees_with_libasterix(spec, altitude, seed):
     block = random_block(spec, random.Random(seed))
     records = spec.cv_uap.parse(base.Bits.from_bytes(block[3:]))
-    expect = expected_track if spec.cv_category == 62 else expected_truth
+    of_tracks = expected_pressure_track if altitude == "pressure" else expected_track
+    expect = of_tracks if spec.cv_category == 62 else expected_truth
     rows = [expect(record) | {"source": field(record, "010")} for record in records]
     usable = [
         row
@@ -149,7 +160,7 @@ def test_every_field_agrees_with_libasterix(spec, seed):
         if row["time"] < 86401 and abs(row["lat_deg"]) <= 90 and abs(row["lon_deg"]) <= 180 and row["target"] >= 0
     ]
 
-    scanner = Scanner(spec.cv_category)
+    scanner = Scanner(spec.cv_category, altitude)
     ours = [(reports, row) for reports in scanner.stream(block, final=True) for row in range(len(reports.updates))]
 
     assert (len(ours), scanner.faults.total(), scanner.damaged) == (len(usable), len(rows) - len(usable), 0)

@@ -380,3 +380,10 @@ def test_the_first_boot_script_unhooks_itself_and_installs_until_it_succeeds(fol
         assert run("install") == status
         assert (card / boot_hook.PENDING_NAME).exists() == bool(status)
         assert (card / boot_hook.LOG_NAME).read_text() == f"status {status}\n"
+
+
+def test_a_pressure_model_needs_a_truth_port(folder, pressure_model_path):
+    card = folder(BOOKWORM)
+    with pytest.raises(InputError, match="receiver with --truth"):
+        flash(pressure_model_path, card, PINS)
+    assert flash(pressure_model_path, card, settings_for(UART, UART, "--truth", "/dev/ttyUSB0"), dry_run=True).changes

@@ -345,3 +345,10 @@ def test_a_device_that_stays_out_of_step_after_damage_fails(model_path, recordin
         report = tried(model_path, recording, port, timeout_s=1, faults=True)
     assert "loss" in failed(report)
     assert "back in step" in report.summary()
+
+
+def test_a_pressure_model_is_sent_flight_levels_and_wants_live_truth(pressure_model_path, recording, tmp_path):
+    report = tried(pressure_model_path, recording, format_name="asterix", transcript=tmp_path / "transcript")
+    assert (report.passed, report.identical) == (True, UPDATES)
+    assert ",unusable" not in (tmp_path / "transcript").read_text()
+    assert any("--live-truth" in warning for warning in report.warnings)

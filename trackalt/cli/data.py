@@ -1,21 +1,23 @@
 """Commands for recordings."""
 
+import dataclasses
 import shlex
 from pathlib import Path
 
 import click
 
 from trackalt.cli.command import INPUT, command, show
-from trackalt.cli.options import feed_options, json_option, truth_datum_option
+from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option
 from trackalt_bridge.feed import Feed
 
 
 @command()
 @click.argument("file", type=INPUT)
 @feed_options
+@altitude_option
 @truth_datum_option
 @json_option
-def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> None:
+def inspect(file: Path, feed: Feed, altitude: str, truth_datum: str | None, as_json: bool) -> None:
     """Say what a recording, a truth log, a radar file or a model holds."""
     import msgspec
 
@@ -29,7 +31,7 @@ def inspect(file: Path, feed: Feed, truth_datum: str | None, as_json: bool) -> N
     else:
         from trackalt_analysis.inspection import inspect_file
 
-        inspection = inspect_file(file, feed, truth_datum)
+        inspection = inspect_file(file, dataclasses.replace(feed, altitude=altitude), truth_datum)
         show(msgspec.json.encode(inspection) if as_json else inspection.describe())
 
 

@@ -27,7 +27,7 @@ def recorded_updates(plain_format: str | None, path: Path, feed: Feed, tally: Ta
     tally.skipped += recorded.skipped + Counter({"unreadable": recorded.unreadable})
     if recorded.source is not None:
         tally.sources[recorded.source] = source_name(recorded.source)
-    tally.layout = recorded.layout
+    tally.layout, tally.pressure_only = recorded.layout, recorded.pressure_only
     if recorded.unreadable:
         tally.refusal = f"none of it reads as {recorded.format_name}. For a vendor's lines, give --columns"
 

@@ -15,7 +15,7 @@ from trackalt_analysis.truth import Truth
 from trackalt_bridge.days import LATE_S, Calendar
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.faults import update_faults
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, USE_PRESSURE, Feed
 from trackalt_bridge.records import UPDATE, Updates
 
 
@@ -75,7 +75,7 @@ def read_labelled(
     """
     updates = read_tracks(tracks, tally, feed)
     if np.isnan(updates["alt_m"]).all():
-        raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(bool(tally.sources))}.")
+        raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(tally, feed)}.")
     if not (truth := truth or [path for path in tracks if hold_truth([path])]):
         raise InputError(f"{', '.join(map(str, tracks))}: no truth was recorded with these tracks. Give --truth.")
     require_mappings_used(truth, feed)
@@ -84,10 +84,17 @@ def read_labelled(
     return updates, truth_log
 
 
-def why_no_altitude(is_asterix: bool) -> str:
-    if is_asterix:
+def why_no_altitude(tally: Tally, feed: Feed) -> str:
+    if tally.pressure_only:
+        return f"the tracks have pressure altitude, and no I062/130 that a radar measured. {USE_PRESSURE}"
+    if tally.sources and feed.altitude == PRESSURE:
         return (
-            "no record has a geometric altitude that a radar measured: I062/130 is absent, or from GNSS or a guess, "
-            "and pressure altitude cannot stand in. Have the tracker send I062/130 from its 3D radars"
+            "no record has a pressure altitude: I062/136 is absent, and I062/135 is absent or corrected to QNH. "
+            "Have the tracker send I062/136, or train without --altitude pressure if it sends radar heights"
+        )
+    if tally.sources:
+        return (
+            "no record has a geometric altitude that a radar measured: I062/130 is absent, or from GNSS or a guess. "
+            "Have the tracker send I062/130 from its 3D radars"
         )
     return "no update has an alt_m. Export the tracker's altitude, or map its column with --columns"

@@ -26,6 +26,7 @@ class Tally:
     usable: int = 0  # counted by whoever takes the records in the end
     skipped: Counter[str] = field(default_factory=Counter)
     refusal: str = ""  # the cause and the cure, should nothing be usable
+    pressure_only: bool = False  # a file's tracks have no altitude but pressure altitude, which was not asked for
     # What a model should remember of the files.
     sources: dict[int, str] = field(default_factory=dict)  # trackers, with their names as SAC/SIC
     layout: LineLayout | None = None
@@ -50,6 +51,7 @@ class Tally:
         self.usable += other.usable
         self.skipped += other.skipped
         self.refusal = self.refusal or other.refusal
+        self.pressure_only |= other.pressure_only
         self.sources |= other.sources
         self.layout = other.layout or self.layout
 

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from trackalt_bridge.days import Calendar
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, USE_PRESSURE, Feed
 from trackalt_bridge.ports.parity import BAD_BYTES
 from trackalt_bridge.ports.port import Port
 from trackalt_bridge.recording.recorder import FolderRecorder
@@ -12,6 +12,8 @@ from trackalt_bridge.records import Updates, blank_updates, track_ids
 from trackalt_bridge.wire.protocol import Reset, UpdateFormat
 from trackalt_edge.service.diagnosis import Diagnosis
 from trackalt_edge.status import StatusRecord
+
+_PRESSURE_ONLY = f"The tracks have only pressure altitude so far, and are answered `unusable`. {USE_PRESSURE}."
 
 
 class Inlet:
@@ -60,7 +62,8 @@ class Inlet:
     def warnings(self) -> list[str]:
         """About the time since the last call."""
         recorders = self._recorder.warnings() if self._recorder else []
-        return self._diagnosis.warnings(self._updates, self.decoder.unreadable) + recorders
+        altitudes = [_PRESSURE_ONLY] if self.decoder.pressure_only else []
+        return self._diagnosis.warnings(self._updates, self.decoder.unreadable) + altitudes + recorders
 
     def _decoded(self, pieces: list[bytes] | None) -> Iterator[Updates | Reset]:
         decoder, datagrams = self.decoder, self.port.datagrams

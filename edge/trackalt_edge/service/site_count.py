@@ -1,4 +1,4 @@
-"""Count the tracks, aircraft and matches in what is being recorded, and say in words what makes it useless."""
+"""Count the tracks, aircraft and matches in what is being recorded, and say in words what training will lack."""
 
 import dataclasses
 import math
@@ -90,6 +90,8 @@ class SiteCount:
 
     def _about_tracks(self) -> list[str]:
         name, given = self._tracks_tap.port.name, self._wire.name
+        if self._decoder.pressure_only:
+            return ["The tracks have only pressure altitude so far. To train on them, give --altitude pressure."]
         if self._tracks:
             return [] if self._has_altitude else ["No track has a geometric altitude from a radar so far."]
         if not self._tracks_tap.received_bytes:

@@ -86,6 +86,11 @@ class RecordedUpdates:
         return self._decoder.source if self._decoder else None
 
     @property
+    def pressure_only(self) -> bool:
+        """Whether the tracks have pressure altitude and no other, and it was not asked for."""
+        return bool(self._decoder and self._decoder.pressure_only)
+
+    @property
     def layout(self) -> LineLayout | None:
         """That of a vendor's CSV lines."""
         return self._decoder.layout if self._decoder else None

@@ -45,6 +45,11 @@ class UpdateDecoder(ABC):
         return None
 
     @property
+    def pressure_only(self) -> bool:
+        """Whether no update has had an altitude so far, though pressure altitude was there to be taken."""
+        return False
+
+    @property
     def awaits_next(self) -> bool:
         """Whether a whole record is held until the next one vouches for it. If the line falls silent, `finish`."""
         return False

@@ -11,7 +11,7 @@ from trackalt_analysis.readers.recordings import stream_tracks
 from trackalt_analysis.replay import read_live_truth
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
 from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.ports.udp import is_udp
 from trackalt_bridge.wire.asterix import encoder
@@ -31,6 +31,9 @@ from trackalt_hardware.harness.verdict import bytes_per_s, verdict
 
 # The first `run` on a machine compiles the engine.
 _START_TIMEOUT_S = 300.0
+_NOTHING_CORRECTED = (
+    "A model of pressure altitude corrects nothing without live truth, so no correction was tested. Give --live-truth."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +98,7 @@ def run_harness(model_path: Path, tracks_path: Path, settings: HarnessSettings |
         replay = Conversation(link, wire, model.manifest.model_id, ledger, receiver)
         steps = itertools.chain([first], batches)
         stopped = _converse(replay, map(saboteur.sabotage, steps) if saboteur else steps, settings)
+    warnings = [_NOTHING_CORRECTED] if feed.altitude == PRESSURE and not live_truth else []
     return verdict(
         replay,
         ledger,
@@ -106,7 +110,7 @@ def run_harness(model_path: Path, tracks_path: Path, settings: HarnessSettings |
         # A pseudo-terminal has no limit to reach, but at a set pace it shows what a line would need.
         capacities=_capacities(settings) if port or settings.pace else (None, None),
         accuracy=scorer.scores(script.kept, ledger.kept, wire) if scorer else None,
-        warnings=scorer.warnings if scorer else [],
+        warnings=[*warnings, *(scorer.warnings if scorer else [])],
     )
 
 
@@ -114,9 +118,9 @@ def _line(format_name: str, feed: Feed, datagrams: bool) -> tuple[UpdateFormat, 
     """The format as we speak it, how the device reads it, and the options that make a `run` do so."""
     wire, line_feed, options = FORMATS[format_name], PLAIN_FEED, ["--format", format_name]
     if wire is ASTERIX:  # the device serves one tracker, and may have been told the date
-        line_feed = Feed(1 if feed.source is None else feed.source, feed.date)
+        line_feed = Feed(1 if feed.source is None else feed.source, feed.date, altitude=feed.altitude)
         options += ["--source", str(line_feed.source), *(["--date", str(feed.date)] if feed.date else [])]
-        encode = functools.partial(encoder.encode_updates, source=line_feed.source or 0)
+        encode = functools.partial(encoder.encode_updates, source=line_feed.source or 0, altitude=feed.altitude)
         wire = dataclasses.replace(wire, encode=encode)
     return dataclasses.replace(wire, reset=b"") if datagrams else wire, line_feed, options
 

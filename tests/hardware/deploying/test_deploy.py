@@ -234,3 +234,13 @@ def test_host_and_config_reach_ssh_as_they_were_given(device, tmp_path, host):
     Device(host, config).status()
     arguments = (device.root / "ssh-arguments").read_text().splitlines()
     assert arguments[:2] == ["-F", str(config)] and arguments[-3:-1] == ["--", host]
+
+
+def test_a_pressure_model_is_deployed_only_where_truth_will_be_heard(blank, models, pressure_model_path):
+    blank.install(blank.payload(models[0][0], arguments=["--in", "/dev/ttyUSB0", "--out", "/dev/ttyUSB0"]))
+    with pytest.raises(InputError, match="receiver with --truth"):
+        PI.deploy(pressure_model_path)
+    assert "--truth" in PI.deploy(pressure_model_path, settings=RunSettings({"--truth": ["/dev/ttyUSB1"]})).arguments
+    with pytest.raises(InputError, match="receiver with --truth"):
+        PI.deploy(pressure_model_path, settings=RunSettings(), without=("--truth",))
+    assert "--truth" in PI.deploy(pressure_model_path).arguments

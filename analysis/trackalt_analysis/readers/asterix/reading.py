@@ -22,6 +22,7 @@ from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, STEADY_RECORDS, source_counts, source_name
 from trackalt_bridge.wire.asterix.heights import POSITION, HeightPairing, Positions, aircraft_id
+from trackalt_bridge.wire.asterix.level_watch import LevelWatch
 
 _TRACKS, _ADSB = 62, 21
 _EDITIONS = {_TRACKS: "1.17 or later", _ADSB: "2.1 or later"}
@@ -49,7 +50,7 @@ def _kind(path: Path, raw: bool) -> FileKind:
 def _updates(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Updates]:
     """One tracker's updates, in the file's order. `tally` gets the CAT062 records that are not yielded."""
     heard: Counter[int] = Counter()
-    source, mixed = feed.source, False
+    source, mixed, levels = feed.source, False, LevelWatch()
     for reports in _Reading(path, raw, _TRACKS, feed).reports(tally):
         heard.update(source_counts(reports))
         if source is None:
@@ -57,16 +58,16 @@ def _updates(raw: bool, path: Path, feed: Feed, tally: Tally) -> Iterator[Update
         # A few records under another SAC/SIC are damage. A second tracker is refused once all have been counted.
         least = min(STEADY_RECORDS, heard[source])
         mixed = feed.source is None and any(count >= least for other, count in heard.items() if other != source)
-        updates = reports.updates if reports.source == source else reports.updates[reports.origins["source"] == source]
-        if len(updates):
-            yield updates
+        if len((own := reports.of(source)).updates):
+            levels.note(own)
+            yield own.updates
     if source is None:
         return
     if mixed or not heard[source]:
         problem = "holds several trackers" if mixed else f"has no tracker {source_name(source)}"
         found = ", ".join(f"{source_name(other)} ({count:,} records)" for other, count in heard.most_common(10))
         raise InputError(f"{path} {problem}. Choose a SAC/SIC with --source: {found}.")
-    tally.sources[source] = source_name(source)
+    tally.sources[source], tally.pressure_only = source_name(source), levels.pressure_only
     tally.skip(OTHER_TRACKERS, heard.total() - heard[source])
 
 
@@ -89,7 +90,7 @@ class _Reading:
     """One pass over a file, for one category."""
 
     def __init__(self, path: Path, raw: bool, category: int, feed: Feed = PLAIN_FEED) -> None:
-        self.scanner = Scanner(category)
+        self.scanner = Scanner(category, feed.altitude)
         self._path, self._category, self._raw = path, category, raw
         self._arrivals = None if feed.date else Arrivals(path)
         self._lost: Counter[str] = Counter()

@@ -55,8 +55,9 @@ _HINTS = {
 }
 # Each with the least value that goes with a fix in three dimensions.
 _FIXES = {r"fix ?type|gps ?fix": 3, r"\b(satellites|n?sats|num ?sats?|gps num)\b": 4, r"gps ?level": 3}
+_OF_PRESSURE = r"baro|pressure|flight level|^fl$"
 _DATUMS = {
-    r"baro|pressure|flight level|^fl$": "pressure",
+    _OF_PRESSURE: "pressure",
     r"take ?off|\brel(ative)?\b|ascent|^osd height": "takeoff",
     r"sea level|\ba?msl\b|\basl\b": "msl",
     r"ellips|\bhae\b|\bwgs": "wgs84",
@@ -74,6 +75,7 @@ _OF_AIRCRAFT = r"\b(icao|hex|call ?sign|aircraft|drone|uav|gps|gnss|sea level)"
 _OF_ADSB = r"\b(icao|hex|squawk)"
 _GROUND = r"^(is )?(on ?)?(ground|gnd)$"
 _USUALLY_PRESSURE = 'datum = "pressure"  # CHECK: in ADS-B data, a plain altitude is usually pressure altitude in feet'
+_PRESSURE_TRACKS = "# alt_m is pressure altitude, so give `train` --altitude pressure"
 _ZONE_CURE = 'If it is a time zone, add it as utc_offset = "+01:00"'
 _DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
@@ -108,6 +110,8 @@ def guessed_mapping(kind: FileKind, sample: dict[str, list[str]]) -> str:
     shown = [line.toml(name, name in own) for name, line in lines.items() if name not in needless]
     if "range_m" in lines:
         shown.append(f"# {SENSOR_EXAMPLE}  # fill in where the radar stands and how it is turned")
+    if kind == "tracks" and "alt_m" in lines and re.search(_OF_PRESSURE, words_of(lines["alt_m"].title)):
+        shown.append(_PRESSURE_TRACKS)
     if kind == "truth":
         shown += [line.toml("fix") for line in table.fixes()][:1]
         shown += [line.toml("ground") for line in table.grounds()][:1]

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.feed import PRESSURE, RADAR
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import UPDATE, Updates
 from trackalt_bridge.wire.asterix.fields import FAULTS, ORIGIN, USABLE, Origins, read_record, unsigned
@@ -39,6 +40,7 @@ DATAGRAM = np.dtype([("start", "i8"), ("end", "i8"), ("time", "f8")])
 _STATE = np.dtype(
     [
         ("category", "i8"),
+        ("pressure", "i8"),  # whether tracks take their pressure altitude
         ("at", "i8"),  # the next byte to look at
         ("boundary", "i8"),  # where the lengths so far say that a block starts
         ("look_back", "i8"),  # where to search from if none of ours does
@@ -99,7 +101,7 @@ def _read_block(data: bytes, end: int, final: bool, state: _State, updates: Upda
             return _BAD
         if record_end > end:
             return _UNFINISHED
-        read_record(data, state.category, state.found, updates[row], origins[row])
+        read_record(data, state.category, state.pressure != 0, state.found, updates[row], origins[row])
         # Where no block was due, chance must be ruled out: the first record has to make sense too.
         if not expected and row == state.row and state.checked == _HEADER_BYTES and origins[row].fault != USABLE:
             return _BAD
@@ -207,15 +209,22 @@ class Reports(NamedTuple):
     origins: NDArray[np.void]
     source: int
 
+    def of(self, source: int | None) -> "Reports":
+        if source == self.source:
+            return self
+        chosen = self.origins["source"] == source
+        return Reports(self.updates[chosen], self.origins[chosen], -1 if source is None else source)
+
 
 class Scanner:
     """Reads one category from a stream, of which it holds at most one block, or from datagrams."""
 
-    def __init__(self, category: int) -> None:
+    def __init__(self, category: int, altitude: str = RADAR) -> None:
         self.faults: Counter[str] = Counter()
         self._states = np.zeros(1, _STATE)
         self._state = self._states[0]
         self._state["category"], self._state["look_back"] = category, _NOWHERE
+        self._state["pressure"] = altitude == PRESSURE
         self._unfinished = b""
         self._start_rows()
 

@@ -10,6 +10,7 @@ from trackalt_bridge.feed import PLAIN_FEED, Feed
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
 from trackalt_bridge.wire.asterix.items import TRACKS
+from trackalt_bridge.wire.asterix.level_watch import LevelWatch
 from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 
 log = logging.getLogger("trackalt")
@@ -39,7 +40,8 @@ class AsterixDecoder(UpdateDecoder):
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
         self.source = feed.source
         self._settled = feed.source is not None
-        self._scanner = Scanner(TRACKS)
+        self._scanner = Scanner(TRACKS, feed.altitude)
+        self._levels = LevelWatch()
         self._heard: Counter[int] = Counter()
         self._from_others = 0
 
@@ -57,6 +59,10 @@ class AsterixDecoder(UpdateDecoder):
     def awaits_next(self) -> bool:
         return self._scanner.awaits_next
 
+    @property
+    def pressure_only(self) -> bool:
+        return self._levels.pressure_only
+
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         return self._served(self._scanner.stream(data))
 
@@ -67,6 +73,7 @@ class AsterixDecoder(UpdateDecoder):
         for reports in batches:
             while not self._settled and len(reports.updates):
                 if self._consider(int(reports.origins["source"][0])):
+                    self._levels = LevelWatch()
                     yield Reset()
                 yield from self._of_source(Reports(reports.updates[:1], reports.origins[:1], reports.source))
                 reports = Reports(reports.updates[1:], reports.origins[1:], reports.source)
@@ -85,14 +92,14 @@ class AsterixDecoder(UpdateDecoder):
         return before is not None and before != self.source
 
     def _of_source(self, reports: Reports) -> Iterator[Updates]:
-        updates = reports.updates
         if reports.source != self.source:
             for source, count in source_counts(reports).items():
                 if source != self.source:
                     self._skip(source, count)
-            updates = updates[reports.origins["source"] == self.source]
-        if len(updates):
-            yield updates
+            reports = reports.of(self.source)
+        if len(reports.updates):
+            self._levels.note(reports)
+            yield reports.updates
 
     def _skip(self, source: int, count: int) -> None:
         if self._heard[source] < STEADY_RECORDS <= self._heard[source] + count:

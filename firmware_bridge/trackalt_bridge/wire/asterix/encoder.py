@@ -3,6 +3,7 @@
 import math
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PRESSURE, RADAR
 from trackalt_bridge.records import Updates, track_ids
 from trackalt_bridge.units import DAY_S
 from trackalt_bridge.wire.asterix import fields
@@ -15,14 +16,15 @@ _NUMBERS = (
 _DAY_STEPS = round(DAY_S / fields.TIME_STEP_S)
 
 
-def encode_updates(updates: Updates, source: int = 1) -> bytes:
+def encode_updates(updates: Updates, source: int = 1, altitude: str = RADAR) -> bytes:
     """One block for each update, from the tracker 256·SAC + SIC.
 
-    CAT062 has no date and no SNR, and a radar id that does not fit 16 bits is left out.
+    CAT062 has no date and no SNR, and a radar id that does not fit 16 bits is left out. `altitude` says which item
+    carries `alt_m`: I062/130, or the flight level I062/136.
     """
     columns = [updates[name].tolist() for name in (*_NUMBERS, "alt_source", "ended", "coasting", "made_up")]
     return b"".join(
-        _block(source, _track_number(id), row[: len(_NUMBERS)], _status(*row[len(_NUMBERS) :]))
+        _block(source, altitude == PRESSURE, _track_number(id), row[: len(_NUMBERS)], _status(*row[len(_NUMBERS) :]))
         for id, row in zip(track_ids(updates).tolist(), zip(*columns, strict=True), strict=True)
     )
 
@@ -64,7 +66,7 @@ def _compound(items: dict[int, bytes]) -> bytes:
     return bytes(fspec) + b"".join(items.values())
 
 
-def _block(source: int, track_number: int, numbers: tuple[float, ...], status: bytes) -> bytes:
+def _block(source: int, pressure: bool, track_number: int, numbers: tuple[float, ...], status: bytes) -> bytes:
     time, lat_deg, lon_deg, alt_m, east_mps, north_mps, up_mps, sigma_m, radar_id, plot_alt_m, plot_time = numbers
     lon_deg = (lon_deg + 180) % 360 - 180
     velocity = _signed(east_mps, fields.VELOCITY_STEP_MPS) + _signed(north_mps, fields.VELOCITY_STEP_MPS)
@@ -78,7 +80,8 @@ def _block(source: int, track_number: int, numbers: tuple[float, ...], status: b
             12: track_number.to_bytes(2),
             13: status,
             14: _compound({2: _saturating(time - plot_time, fields.AGE_STEP_S)}),
-            18: _signed(alt_m, fields.ALTITUDE_STEP_M),
+            17: _signed(alt_m, fields.FLIGHT_LEVEL_STEP_M) if pressure else b"",
+            18: b"" if pressure else _signed(alt_m, fields.ALTITUDE_STEP_M),
             20: _signed(up_mps, fields.CLIMB_STEP_MPS),
             27: _compound({4: _saturating(sigma_m, fields.ALTITUDE_STEP_M)}),
             28: _compound({1: radar, 3: _signed(plot_alt_m, fields.PLOT_HEIGHT_STEP_M)}),

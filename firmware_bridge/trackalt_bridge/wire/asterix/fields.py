@@ -20,7 +20,7 @@ ALTITUDE_STEP_M = 6.25 * FOOT_M
 CLIMB_STEP_MPS = ALTITUDE_STEP_M / 60
 PLOT_HEIGHT_STEP_M = 25 * FOOT_M
 AGE_STEP_S = 0.25
-_FLIGHT_LEVEL_STEP_M = 25 * FOOT_M
+FLIGHT_LEVEL_STEP_M = 25 * FOOT_M
 _ADSB_STEP_DEG, _ADSB_COARSE_STEP_DEG = 180 / 2**30, 180 / 2**23
 
 # Both categories end at 150,000 ft. Above are placeholders, such as I021/140's "greater than".
@@ -30,6 +30,8 @@ _UNUSABLE_SOURCES = 1 << 1 | 1 << 4 | 1 << 5 | 1 << 6
 
 # Bits of I062/080's second byte, and of I062/340's TYP: SIM, RAB (a fixed transponder) and TST.
 _SIMULATED_TRACK, _TRACK_ENDS, _MADE_UP_PLOT = 0x80, 0x40, 0x1C
+# The two highest bits of I062/135: it is corrected to the local pressure, and the sign of the level that follows.
+_QNH, _LEVEL_SIGN = 0x8000, 0x4000
 # Bits of I021/040, byte by byte: RAB; GBS, SIM and TST, CL; NOGO and CPR.
 _FIXED_TRANSPONDER, _GROUND, _SIMULATED_OR_TEST, _CONFIDENCE, _UNVALIDATED = 0x02, 0x40, 0x30, 0x06, 0x18
 _SUSPECT_CONFIDENCE, _DUPLICATE_ADDRESS, _SURFACE_VEHICLE = 0x02, 1, 2
@@ -89,6 +91,28 @@ def _write_number(number: int, text: NDArray[np.uint8]) -> None:
 
 
 @compiled
+def _unless_placeholder(alt_m: float) -> float:
+    return alt_m if MIN_ALT_M <= alt_m <= _MAX_ALTITUDE_M else math.nan
+
+
+@compiled
+def _pressure_alt_m(data: bytes, found: NDArray[np.int64]) -> float:
+    """A track's measured flight level, or else its calculated one, where that is over the standard pressure too."""
+    measured_m = _unless_placeholder(_quantity(data, found[items.FLIGHT_LEVEL], 0, 2, FLIGHT_LEVEL_STEP_M))
+    if not (math.isnan(measured_m) and found[items.TRACKED_LEVEL]):
+        return measured_m
+    bits = unsigned(data, found[items.TRACKED_LEVEL], 2)
+    return math.nan if bits & _QNH else _unless_placeholder(((bits ^ _LEVEL_SIGN) - _LEVEL_SIGN) * FLIGHT_LEVEL_STEP_M)
+
+
+@compiled
+def _take_pressure(update: Update, pressure_alt_m: float) -> None:
+    """The source, the sigma and the plot's height all describe the geometric altitude."""
+    update.alt_m, update.alt_source = pressure_alt_m, 0
+    update.alt_sigma_m = update.plot_alt_m = math.nan
+
+
+@compiled
 def _read_track(data: bytes, found: NDArray[np.int64], update: Update) -> None:
     update.v_east_mps = _quantity(data, found[items.VELOCITY], 0, 2, VELOCITY_STEP_MPS)
     update.v_north_mps = _quantity(data, found[items.VELOCITY], 2, 2, VELOCITY_STEP_MPS)
@@ -131,8 +155,13 @@ def _truth_fault(data: bytes, descriptor: int) -> int:
 
 
 @compiled
-def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Update, origin: Origin) -> None:
-    """Fill in an update, timed in seconds of the day. CAT021 gives time, position and altitude, or a lone height."""
+def read_record(
+    data: bytes, category: int, pressure: bool, found: NDArray[np.int64], update: Update, origin: Origin
+) -> None:
+    """Fill in an update, timed in seconds of the day. CAT021 gives time, position and altitude, or a lone height.
+
+    With `pressure`, a track's altitude is its pressure altitude.
+    """
     time, target, position = (
         found[items.TIME] or found[items.RECEPTION_TIME],
         found[items.TARGET],
@@ -142,8 +171,7 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Up
     if unplaced:
         time = found[items.VELOCITY_TIME]
     update.time = unsigned(data, time, 3) * TIME_STEP_S if time else math.nan
-    alt_m = _quantity(data, found[items.ALTITUDE], 0, 2, ALTITUDE_STEP_M)
-    update.alt_m = alt_m if MIN_ALT_M <= alt_m <= _MAX_ALTITUDE_M else math.nan
+    update.alt_m = _unless_placeholder(_quantity(data, found[items.ALTITUDE], 0, 2, ALTITUDE_STEP_M))
     origin.source = unsigned(data, found[items.SOURCE], 2)
     if category == items.TRACKS or position:
         step_deg = POSITION_STEP_DEG if category == items.TRACKS else _ADSB_STEP_DEG
@@ -165,8 +193,11 @@ def read_record(data: bytes, category: int, found: NDArray[np.int64], update: Up
         origin.fault, origin.target = USABLE, unsigned(data, target, 2)
         _write_number(origin.target, update.track_id)
         _read_track(data, found, update)
+        origin.pressure_alt_m = _pressure_alt_m(data, found)
+        if pressure:
+            _take_pressure(update, origin.pressure_alt_m)
     else:
         address_type = _status_part(data, found[items.STATUS], 0) >> 5
-        origin.pressure_alt_m = _quantity(data, found[items.FLIGHT_LEVEL], 0, 2, _FLIGHT_LEVEL_STEP_M)
+        origin.pressure_alt_m = _quantity(data, found[items.FLIGHT_LEVEL], 0, 2, FLIGHT_LEVEL_STEP_M)
         origin.fault = _truth_fault(data, found[items.STATUS])
         origin.target = address_type << 24 | unsigned(data, target, 3)
