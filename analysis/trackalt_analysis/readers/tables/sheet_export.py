@@ -9,7 +9,6 @@ import datetime
 import io
 import json
 import re
-import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -53,8 +52,10 @@ def _text(cell: object) -> str:
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with suppress(ValueError):  # a lower limit is set already
+    with suppress(ImportError, ValueError):  # Windows has no such limits, or a lower one is set already
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     json.dump(sheets_as_csv(Path(sys.argv[1])), sys.stdout)
 
