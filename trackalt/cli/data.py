@@ -8,7 +8,7 @@ import click
 
 from trackalt.cli.command import INPUT, command, show
 from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option
-from trackalt_bridge.feed import Feed
+from trackalt_bridge.feed import PRESSURE, Feed
 
 
 @command()
@@ -44,19 +44,21 @@ def inspect(file: Path, feed: Feed, altitude: str, truth_datum: str | None, as_j
 @click.option(
     "--mishaps", is_flag=True, help="Also write the test day with each mishap: a dive, feet, a front and more."
 )
-def simulate(output: Path, seed: int, hours: float, mishaps: bool) -> None:
+@altitude_option
+def simulate(output: Path, seed: int, hours: float, mishaps: bool, altitude: str) -> None:
     """Make up a site: radars, tracks and a truth log."""
     from trackalt_analysis.simulator import simulate_site
     from trackalt_analysis.simulator.mishaps import MISHAPS
 
-    paths = simulate_site(output, seed, hours, MISHAPS if mishaps else ())
+    paths = simulate_site(output, seed, hours, MISHAPS if mishaps else (), altitude)
     for path in paths:
         show(path)
     tracks, truth, radars = (
         str(next(path for path in paths if path.name.startswith(stem)))
         for stem in ("train-tracks", "train-truth", "radars")
     )
-    train = ["trackalt", "train", tracks, "--truth", truth, "--radars", radars, "-o", str(output / "run")]
+    site = ["--altitude", altitude] if altitude == PRESSURE else ["--radars", radars]
+    train = ["trackalt", "train", tracks, "--truth", truth, *site, "-o", str(output / "run")]
     show(f"Next: {shlex.join(train)}", err=True)
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from trackalt_analysis.matching.flight_paths import EARTH_RADIUS_M
 from trackalt_analysis.simulator.scenario import BiasStep, Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
+from trackalt_analysis.simulator.truth_log import ALT_STEP_M, in_steps_m
 from trackalt_bridge.records import Floats
 
 Radars: TypeAlias = NDArray[np.void]
@@ -125,6 +126,9 @@ def _plots(flight: Flight, number: int, radars: Radars, scenario: Scenario, rand
     plots["alt_sigma_m"] = np.hypot(sigma_rad * range_m, RANGE_SIGMA_M * np.sin(elevation_rad))
     plots["snr_db"] = np.minimum(snr_db + random.normal(0, 1, count), SATURATION_SNR_DB)
     plots["true_alt_m"], plots["age_s"], plots["swapped_m"] = alt_m, age_s, swapped_m
+    if flight.reported_m is not None:  # a secondary radar measures no height, and passes on the transponder's
+        plots["alt_m"] = in_steps_m(np.interp(time_s, flight.time_s, flight.reported_m) + swapped_m)
+        plots["alt_sigma_m"] = ALT_STEP_M
 
     # From a raised antenna the horizon lies a little below level.
     horizon_rad = -np.sqrt(2 * radar["alt_m"] / (radar["earth_factor"] * EARTH_RADIUS_M))

@@ -65,11 +65,13 @@ def _updates(plots: Plots, scenario: Scenario) -> Updates:
     updates = blank_updates(len(plots))
     ids = assign_ids(time_s, starts)
     track_ids(updates)[:] = np.arange(ids.max(initial=0) + 1).astype("S")[ids]
-    updates["time"] = updates["plot_time"] = (scenario.start + time_s).round(3)
+    updates["time"] = (scenario.start + time_s).round(3)
     updates["lat_deg"], updates["lon_deg"] = lat_deg.round(5), lon_deg.round(5)
-    updates["alt_m"] = (plot_alt_m if scenario.exact_tracker else up["position_m"]).round(1)
+    updates["alt_m"] = (plot_alt_m if scenario.exact_tracker or scenario.air else up["position_m"]).round(1)
     updates["v_east_mps"], updates["v_north_mps"] = velocity_mps.imag.round(1), velocity_mps.real.round(1)
-    updates["v_up_mps"], updates["alt_sigma_m"] = up["velocity_mps"].round(2), up["sigma_m"].round(1)
-    updates["radar_id"], updates["snr_db"] = plots["radar_id"], plots["snr_db"].round(1)
-    updates["plot_alt_m"] = plot_alt_m.round(1)
+    updates["v_up_mps"] = up["velocity_mps"].round(2)
+    if not scenario.air:
+        updates["radar_id"], updates["snr_db"] = plots["radar_id"], plots["snr_db"].round(1)
+        updates["plot_time"], updates["plot_alt_m"] = updates["time"], plot_alt_m.round(1)
+        updates["alt_sigma_m"] = up["sigma_m"].round(1)
     return updates

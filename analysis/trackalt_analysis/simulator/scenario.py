@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trackalt_analysis.matching.flight_paths import EARTH_RADIUS_M
+from trackalt_analysis.simulator.air import Air
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats
 
@@ -74,6 +75,7 @@ class Scenario:
     dive: Dive | None = None
     radars_down: tuple[int, ...] = ()  # their ids
     exact_tracker: bool = False  # tracker and plot altitudes are exact; only the truth log is noisy
+    air: Air | None = None  # with one, the tracker is a civil one, and reports pressure altitude
 
     def __post_init__(self) -> None:
         rules = (
@@ -83,6 +85,7 @@ class Scenario:
             ("flights_per_hour", 0 < self.flights_per_hour < math.inf, "a number above 0"),
             ("unusual_share", 0 <= self.unusual_share <= 1, "0 to 1"),
             ("centre", abs(self.centre[0]) <= 80 and abs(self.centre[1]) <= 180, "a latitude to ±80° and a longitude"),
+            ("exact_tracker", not (self.exact_tracker and self.air), "that or an air, not both"),
             ("radars", self.radars >= 1, "1 or more"),
             (
                 "bias_step",

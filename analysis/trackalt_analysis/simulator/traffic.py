@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from trackalt_analysis.simulator.air import Air
 from trackalt_analysis.simulator.scenario import Dive, Draws, Scenario
 from trackalt_bridge.records import Floats
 
@@ -15,6 +16,8 @@ STANDARD_TURN_DEG_S = 3.0
 # An aircraft takes about this long to settle into a new rate of climb.
 PITCH_CHANGE_S = 9
 ALTIMETER_SIGMA_M = 10.0
+# A transponder replies with the altitude of this long ago.
+TRANSPONDER_LAG_S = (1.0, 2.0)
 # How much warmer the day's air is than standard, as a share of its temperature: some 3 K, and 0.25 K more in 100 km.
 WARMTH_SIGMA, WARMTH_SIGMA_PER_M = 0.012, 1e-8
 
@@ -57,7 +60,9 @@ class Flight:
     alt_m: Floats
     cross_section_dbsm: float
     unusual: bool
+    altimeter_error_m: float  # it flies this much higher than its altimeter says
     dived: bool = False
+    reported_m: Floats | None = None  # the pressure altitude that its transponder gives, where the scenario has air
 
     def at(self, time_s: Floats) -> tuple[np.ndarray, Floats]:
         """Place and altitude at these times."""
@@ -86,8 +91,18 @@ def fly(scenario: Scenario) -> list[Flight]:
             kind = USUAL[random.choice(len(USUAL), p=USUAL_SHARES)]
         flight = _flight(kind, middle_s, random)
         # Flight levels are surfaces of equal pressure, which lie higher in warm air and so slope across the site.
-        flights.append(replace(flight, alt_m=flight.alt_m * (1 + warmth + (warmth_per_m * flight.place_m).real)))
-    return [_diving(flight, scenario.dive) for flight in flights] if scenario.dive else flights
+        if not scenario.air:
+            flight = replace(flight, alt_m=flight.alt_m * (1 + warmth + (warmth_per_m * flight.place_m).real))
+        if scenario.dive:
+            flight = _diving(flight, scenario.dive)
+        flights.append(_in_air(flight, scenario.air, air.uniform(*TRANSPONDER_LAG_S)) if scenario.air else flight)
+    return flights
+
+
+def _in_air(flight: Flight, air: Air, lag_s: float) -> Flight:
+    """The flight that keeps to these altitudes by its altimeter."""
+    reported_m = flight.at(flight.time_s - lag_s)[1] - flight.altimeter_error_m
+    return replace(flight, alt_m=air.true_alt_m(flight.alt_m, flight.place_m, flight.time_s), reported_m=reported_m)
 
 
 def _diving(flight: Flight, dive: Dive) -> Flight:
@@ -102,12 +117,14 @@ def _flight(kind: AircraftType, middle_s: float, random: np.random.Generator) ->
     seconds = int(min(2 * AIRSPACE_RADIUS_M / speed_mps, LONGEST_FLIGHT_S) * random.uniform(0.6, 1.0))
     place_m = np.cumsum(speed_mps * np.exp(1j * _headings_rad(kind, seconds, random)))
     middle_m = 0.65 * AIRSPACE_RADIUS_M * np.sqrt(random.random()) * np.exp(2j * np.pi * random.random())
+    held_m, altimeter_error_m = _altitudes_m(kind, seconds, random), random.normal(0, ALTIMETER_SIGMA_M)
     return Flight(
         time_s=middle_s + np.arange(seconds) - seconds / 2,
         place_m=place_m - place_m[seconds // 2] + middle_m,
-        alt_m=_altitudes_m(kind, seconds, random),
+        alt_m=held_m + altimeter_error_m,
         cross_section_dbsm=kind.cross_section_dbsm + random.normal(0, 2),
         unusual=kind in UNUSUAL,
+        altimeter_error_m=altimeter_error_m,
     )
 
 
@@ -138,4 +155,4 @@ def _altitudes_m(kind: AircraftType, seconds: int, random: np.random.Generator) 
     second = np.arange(seconds)
     alt_m = uniform_filter1d(np.interp(second, times_s, levels_m), PITCH_CHANGE_S, mode="nearest")
     wander_m = random.uniform(1, 5) * np.sin(2 * np.pi * (second / random.uniform(60, 240) + random.random()))
-    return alt_m + wander_m + random.normal(0, ALTIMETER_SIGMA_M)
+    return np.asarray(alt_m + wander_m)

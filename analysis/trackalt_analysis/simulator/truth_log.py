@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from trackalt_analysis.simulator.scenario import Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
 from trackalt_analysis.truth import TRUTH, Truth
-from trackalt_bridge.records import joined
+from trackalt_bridge.records import Floats, joined
 
 REPORT_PERIOD_S = 4.0
 ALT_STEP_M = 7.62  # 25 ft
@@ -53,5 +53,10 @@ def _reports(flight: Flight, scenario: Scenario, random: np.random.Generator) ->
     points = np.zeros(count, TRUTH)
     points["time"] = (scenario.start + time_s).round(2)
     points["lat_deg"], points["lon_deg"] = np.round(scenario.on_earth(place_m), 5)
-    points["alt_m"] = (np.round(alt_m / ALT_STEP_M) * ALT_STEP_M).round(1)
+    points["alt_m"] = in_steps_m(alt_m).round(1)
     return points
+
+
+def in_steps_m(alt_m: Floats) -> Floats:
+    """As a transponder sends an altitude."""
+    return np.round(alt_m / ALT_STEP_M) * ALT_STEP_M
