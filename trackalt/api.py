@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, RADAR, Feed
 from trackalt_bridge.overwriting import check_outputs
 
 if TYPE_CHECKING:
@@ -60,6 +60,7 @@ def train(
     from trackalt_analysis.readers.recordings import read_labelled
     from trackalt_analysis.readers.tally import Tally
     from trackalt_analysis.screening.odd_truth import screen_truth
+    from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude
     from trackalt_analysis.truth import RADAR_SITE
     from trackalt_bridge.records import joined
     from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
@@ -75,6 +76,8 @@ def train(
         updates, truth_log = read_labelled(files["tracks"], files["truth"], tally, feed, truth_datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
+    if feed.altitude == RADAR and truth_log.datum != "pressure" and odd_truth != "keep":
+        refuse_pressure_altitude(updates, matching)
     matching, warnings = screen_truth(updates, matching, odd_truth)
 
     # TensorFlow takes seconds to import, so bad input is refused first.

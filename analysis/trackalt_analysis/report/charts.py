@@ -11,7 +11,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from trackalt_analysis.by_track import Ints
 from trackalt_analysis.report.samples import Samples, is_within_bound
+from trackalt_analysis.screening.legs import weighted_quantile
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, WINDOW_UPDATES, Floats
 from trackalt_edge.model.manifest import RadarBias
 
@@ -20,6 +22,8 @@ TRACKER, CORRECTED, TRUTH = "#d55e00", "#0072b2", "#111111"
 WIDTH_IN = 4.4
 BINS = 12
 MAP_CELLS = 40
+# Each band of heights gets a panel against time, with a point for each of so many spans of the recording.
+HEIGHT_BANDS, TIME_SPANS = 3, 36
 # Lines and clouds of more points than this are drawn as pixels, which keeps the file small.
 DENSE_POINTS = 1500
 
@@ -94,6 +98,61 @@ def error_maps(samples: Samples, radars: Sequence[RadarBias], places_km: Floats)
             axes.annotate(radar.radar_id, place_km, (5, 3), textcoords="offset points", fontweight="bold")
         figure.colorbar(mesh, label="RMSE (m)", extend="max", shrink=0.8)
     return figures
+
+
+def field_by_height(samples: Samples) -> Figure:
+    """The correction of pressure altitude against that altitude, over a cloud of the real errors."""
+    alt_m, correction_m = _reported_and_correction_m(samples)
+    figure, axes = _chart("true less pressure altitude (m)", "pressure altitude (m)", 4.2)
+    axes.plot(samples["before_m"], alt_m, ".", color=TRACKER, markersize=1, alpha=0.15, rasterized=True)
+    band = np.unique(_equal_spans(alt_m, 2 * BINS), return_inverse=True)[1]
+    heights_m, real_m, given_m = (_medians(each, band) for each in (alt_m, samples["before_m"], correction_m))
+    axes.plot(real_m, heights_m, "s", color=TRACKER, label="by the truth", markersize=5)
+    axes.plot(given_m, heights_m, "o-", color=CORRECTED, label="correction", markersize=3)
+    # A few aircraft report wrong heights, which would squeeze the rest.
+    ends_m = [*np.quantile(samples["before_m"], (0.005, 0.995)), *real_m, *given_m]
+    margin_m = max(0.05 * np.ptp(ends_m), 1.0)
+    axes.set_xlim(min(ends_m) - margin_m, max(ends_m) + margin_m)
+    return figure
+
+
+def field_by_time(samples: Samples) -> Figure:
+    """The same against time, in bands of height with equal numbers of updates, the highest on top."""
+    alt_m, correction_m = _reported_and_correction_m(samples)
+    hours = (samples["time"] - samples["time"].min()) / 3600
+    band = np.searchsorted(np.quantile(alt_m, np.arange(1, HEIGHT_BANDS) / HEIGHT_BANDS), alt_m)
+    bands, span = np.unique(band)[::-1], _equal_spans(hours, TIME_SPANS)
+    figure = Figure((WIDTH_IN, 4.8), layout="constrained")
+    for axes, number in zip(figure.subplots(len(bands), sharex=True, squeeze=False)[:, 0], bands, strict=True):
+        own = band == number
+        spans, member = np.unique(span[own], return_inverse=True)
+        middle_m = np.median(alt_m[own])
+        # Or else the points would show which levels were flown, and not the weather.
+        trend = np.polyfit(alt_m[own] - middle_m, samples["before_m"][own], 2) if np.ptp(alt_m[own]) > 500 else [0, 0]
+        by_height_m = np.polyval([*trend[:-1], 0], alt_m[own] - middle_m)
+        gaps = np.flatnonzero(np.diff(spans) > 1) + 1
+        when, real_m, given_m = (
+            np.insert(_medians(each, member), gaps, np.nan)
+            for each in (hours[own], samples["before_m"][own] - by_height_m, correction_m[own] - by_height_m)
+        )
+        _plain(axes, "time (h)" if number == bands[-1] else "", "m")
+        axes.set_title(f"{alt_m[own].min():,.0f} to {alt_m[own].max():,.0f} m, as at {middle_m:,.0f} m", fontsize=9)
+        axes.plot(when, real_m, "s", color=TRACKER, label="by the truth", markersize=4)
+        axes.plot(when, given_m, "o-", color=CORRECTED, label="correction", markersize=2.5, linewidth=1.1)
+    figure.align_ylabels()
+    return figure
+
+
+def _reported_and_correction_m(samples: Samples) -> tuple[Floats, Floats]:
+    return samples["true_alt_m"] - samples["before_m"], samples["before_m"] - samples["after_m"]
+
+
+def _equal_spans(values: Floats, count: int) -> Ints:
+    return np.searchsorted(np.linspace(values.min(), values.max(), count + 1)[1:-1], values)
+
+
+def _medians(values: Floats, group: Ints) -> Floats:
+    return weighted_quantile(values, np.ones(len(values)), group)
 
 
 def flight_chart(samples: Samples) -> Figure:

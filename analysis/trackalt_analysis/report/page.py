@@ -5,10 +5,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
+import numpy as np
 
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report import charts, comparison
-from trackalt_analysis.report.samples import radar_places_km, samples_of
+from trackalt_analysis.report.samples import Samples, is_of_pressure, radar_places_km, samples_of
 from trackalt_analysis.report.verdict import verdict_of
 from trackalt_analysis.scores import RESAMPLES
 from trackalt_bridge.atomic import replacing
@@ -44,23 +45,40 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
+def _on_the_radars(evaluation: Evaluation, samples: Samples) -> dict[str, object]:
+    model = evaluation.model
+    return {
+        "stages": comparison.stage_gains(evaluation, samples),
+        "maps": charts.error_maps(samples, model.manifest.training.radars, radar_places_km(model.site_model.radars)),
+        "breakdowns": [(name, charts.error_by(samples, field, label)) for field, name, label in BREAKDOWNS],
+        "by_radar": comparison.by_radar(samples),
+    }
+
+
+def _on_the_air(samples: Samples) -> dict[str, object]:
+    """No stage is replayed, since the engine corrects no pressure altitude without the live truth."""
+    return {
+        "maps": charts.error_maps(samples, [], np.zeros((0, 2))),
+        "field_by_height": charts.field_by_height(samples),
+        "field_by_time": charts.field_by_time(samples),
+    }
+
+
 def write_report(evaluation: Evaluation, path: Path, simulated: bool = False) -> None:
     """Write the page. With `simulated`, it says that the flights were not real."""
     samples, model = samples_of(evaluation), evaluation.model
     if not len(samples):
         raise InputError("No matched update has an altitude, so there is nothing to report. Check the alt_m column.")
-    compared = comparison.compare(samples)
+    compared, pressure = comparison.compare(samples), is_of_pressure(evaluation)
     page = _template().render(
         evaluation=evaluation,
         manifest=model.manifest,
         simulated=simulated,
         verdict=verdict_of(evaluation, compared),
         compared=compared,
-        stages=comparison.stage_gains(evaluation, samples),
         flights=[(each, charts.flight_chart(each.samples)) for each in comparison.telling_flights(evaluation, samples)],
-        maps=charts.error_maps(samples, model.manifest.training.radars, radar_places_km(model.site_model.radars)),
-        breakdowns=[(name, charts.error_by(samples, field, label)) for field, name, label in BREAKDOWNS],
-        by_radar=comparison.by_radar(samples),
+        pressure=pressure,
+        **(_on_the_air(samples) if pressure else _on_the_radars(evaluation, samples)),
         by_status=comparison.by_status(samples),
         coverage_chart=charts.coverage_chart(samples),
         window_chart=charts.window_chart(samples),

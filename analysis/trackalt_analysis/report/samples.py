@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from trackalt_analysis.by_track import track_numbers
 from trackalt_analysis.evaluation import Evaluation
+from trackalt_analysis.matching.flight_paths import earth_centred_m
 from trackalt_analysis.scores import window_mean
+from trackalt_bridge.feed import PRESSURE
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.estimation import geometry, physics
@@ -21,7 +23,7 @@ SAMPLE = np.dtype(
         *((name, "f8") for name in ("time", "true_alt_m", "radar_id", "snr_db", "bound95_m")),
         *((name, "f8") for name in ("before_m", "after_m")),  # true minus reported altitude
         *((name, "f8") for name in ("real_window_m", "window_error_m")),
-        *((name, "f8") for name in ("east_km", "north_km")),  # of the first radar, so that no meridian cuts the map
+        *((name, "f8") for name in ("east_km", "north_km")),  # of the first radar, if any, so no meridian cuts the map
         *((name, "f8") for name in ("range_km", "elevation_deg", "aspect_deg")),
     ],
     align=True,
@@ -69,8 +71,26 @@ def samples_of(evaluation: Evaluation) -> Samples:
         samples[name] = np.nan_to_num(answers[name][rows])
     samples["real_window_m"] = window_mean(np.abs(samples["before_m"]), track_numbers(updates[rows]))
     site_model = evaluation.model.site_model
-    _fill_geometry(site_model.site, site_model.radars, updates, samples)
+    if not is_of_pressure(evaluation):
+        _fill_geometry(site_model.site, site_model.radars, updates, samples)
+    elif len(rows):
+        samples["east_km"], samples["north_km"] = _from_the_middle_km(updates[rows])
+        samples["range_km"] = samples["elevation_deg"] = samples["aspect_deg"] = np.nan
     return samples
+
+
+def is_of_pressure(evaluation: Evaluation) -> bool:
+    """Whether the model corrects pressure altitude, and so knows nothing of radars."""
+    return evaluation.model.manifest.training.altitude == PRESSURE
+
+
+def _from_the_middle_km(updates: Updates) -> Floats:
+    """East and north of the middle of the traffic."""
+    places_m = earth_centred_m(updates)
+    up = places_m.mean(axis=0)
+    east = np.cross([0, 0, 1], up)
+    axes = np.array([east, np.cross(up, east)])
+    return np.asarray(axes / np.linalg.norm(axes, axis=1, keepdims=True) @ places_m.T / 1000)
 
 
 def radar_places_km(radars: NDArray[np.void]) -> Floats:

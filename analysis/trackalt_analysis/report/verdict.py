@@ -5,6 +5,7 @@ from typing import Literal
 
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.report.comparison import Comparison
+from trackalt_analysis.report.samples import is_of_pressure
 from trackalt_edge.site_model import Stage
 
 # Resampling fewer flights than this gives intervals that are too narrow to rest a claim on.
@@ -29,12 +30,13 @@ def _on_bound(evaluation: Evaluation, comparison: Comparison) -> str:
 def verdict_of(evaluation: Evaluation, comparison: Comparison) -> Verdict:
     rmse, gain_m, flights = comparison.measures[0], comparison.gain_m, comparison.flights
     before_m, after_m = rmse.tracker_m.value, rmse.corrected_m.value
-    bound = _on_bound(evaluation, comparison)
-    if evaluation.model.site_model.site["stage"][0] == Stage.NONE:
+    bound, pressure = _on_bound(evaluation, comparison), is_of_pressure(evaluation)
+    if not pressure and evaluation.model.site_model.site["stage"][0] == Stage.NONE:
         stays = f"The tracker's RMSE stays at {before_m:,.1f} m. The model only estimates how large the error is."
         return Verdict("open", "This model corrects nothing.", [stays, bound])
     if not (abs(evaluation.answers["correction_m"]) > 0).any():
-        stays = f"The tracker's RMSE stays at {before_m:,.1f} m. Check that the model is for this site and this feed."
+        needs = "several aircraft are heard at once" if pressure else "the model is for this site and this feed"
+        stays = f"The tracker's RMSE stays at {before_m:,.1f} m. Check that {needs}."
         return Verdict("bad", "Nothing in this recording was corrected.", [stays, bound])
 
     worse = round(comparison.flights_worse.value * flights)

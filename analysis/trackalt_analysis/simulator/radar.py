@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from trackalt_analysis.matching.flight_paths import EARTH_RADIUS_M
 from trackalt_analysis.simulator.scenario import BiasStep, Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
-from trackalt_analysis.simulator.truth_log import ALT_STEP_M, in_steps_m
+from trackalt_analysis.simulator.truth_log import in_steps_m
 from trackalt_bridge.records import Floats
+from trackalt_bridge.units import ALT_STEP_M
 
 Radars: TypeAlias = NDArray[np.void]
 Plots: TypeAlias = NDArray[np.void]

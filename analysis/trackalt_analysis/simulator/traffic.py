@@ -8,8 +8,8 @@ from scipy.ndimage import uniform_filter1d
 from trackalt_analysis.simulator.air import Air
 from trackalt_analysis.simulator.scenario import Dive, Draws, Scenario
 from trackalt_bridge.records import Floats
+from trackalt_bridge.units import FLIGHT_LEVEL_M
 
-FLIGHT_LEVEL_M = 304.8
 AIRSPACE_RADIUS_M = 170_000.0
 LONGEST_FLIGHT_S = 2400
 STANDARD_TURN_DEG_S = 3.0

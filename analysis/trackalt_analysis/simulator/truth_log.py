@@ -7,9 +7,9 @@ from trackalt_analysis.simulator.scenario import Draws, Scenario
 from trackalt_analysis.simulator.traffic import Flight
 from trackalt_analysis.truth import TRUTH, Truth
 from trackalt_bridge.records import Floats, joined
+from trackalt_bridge.units import ALT_STEP_M
 
 REPORT_PERIOD_S = 4.0
-ALT_STEP_M = 7.62  # 25 ft
 ALT_SIGMA_M = 3.0
 PLACE_SIGMA_M = 8.0
 ABSENT_SHARE = 0.1
