@@ -91,7 +91,14 @@ def test_pressure_altitude_in_the_truth_is_named():
         refuse_pressure_altitude(updates, dataclasses.replace(matching, true_alt_m=1.04 * matching.true_alt_m))
 
 
-@pytest.mark.parametrize("site", [{"radars": 1}, {"seed": 6, "radars": 2, "front": Front(0, 0.3)}, {"seed": 2}])
+@pytest.mark.parametrize(
+    "site",
+    [
+        {"radars": 1},
+        {"seed": 6, "radars": 2, "front": Front(0, 0.3)},
+        {"seed": 114, "radars": 3, "front": Front(-3000, 0.3)},
+    ],
+)
 def test_radars_and_refraction_are_not_taken_for_the_air(site):
     assert refuse_pressure_altitude(*matched(**site)) is None
 

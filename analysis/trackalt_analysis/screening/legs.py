@@ -68,7 +68,7 @@ class Legs:
         self.votes = 1 / np.bincount(self.flight)[self.flight]  # so that each flight counts as one
         self.alt_m, tracked_m = self.means(matching.true_alt_m[rows]), self.means(updates["alt_m"])
         self.error_m = self.alt_m - tracked_m
-        place_m = np.column_stack([self.means(axis_m) for axis_m in earth_centred_m(updates).T])
+        self.place_m = place_m = np.column_stack([self.means(axis_m) for axis_m in earth_centred_m(updates).T])
         self._neighbours = self._nearest(place_m, tracked_m)
         self._remote_m = np.linalg.norm(place_m[self._neighbours[:, 0]] - place_m, axis=1)
 

@@ -1,11 +1,12 @@
 """Recognise pressure altitude in the tracks or in the truth, whose error is the day's weather and not the radars'."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from trackalt_analysis.by_track import Mask
 from trackalt_analysis.matching.match import Matching
-from trackalt_analysis.screening.legs import Legs
-from trackalt_analysis.screening.standing_apart import Part, standing_apart
+from trackalt_analysis.screening.legs import PRECISION_POWER, Legs, weighted_quantile
+from trackalt_analysis.screening.standing_apart import Gap, Part, standing_apart
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import Floats, Updates
 from trackalt_bridge.units import ALT_STEP_M, FLIGHT_LEVEL_M
@@ -16,8 +17,8 @@ LEAST_FLIGHTS = 5
 LEVELS_ABOVE_M, LEVEL_MPS = 5500.0, 1.0
 # A tracker's pressure altitude is at most this late.
 LAG_S = 2.5
-# High aircraft are seen farther out, so strong refraction can pass for a scale of up to this. Air 4 °C off gives more.
-REFRACTION_SCALE = 0.015
+# Air 4 °C off the standard gives more than these. Strong refraction can reach one of them, but seldom both.
+LEAST_SCALE, LEAST_SCALE_IN_ONE_PLACE = 0.015, 0.013
 CURES = (
     "If the tracks have pressure altitude, as a civil tracker's do, add --altitude pressure.",
     "If the truth has it, give a log of geometric (GNSS) heights instead.",
@@ -33,10 +34,7 @@ def refuse_pressure_altitude(updates: Updates, matching: Matching) -> None:
     updates, true_alt_m, legs = updates[rows], matching.true_alt_m[rows], Legs(updates, matching, rows)
     cruising = (legs.alt_m > LEVELS_ABOVE_M) & (_climb_mps(legs, updates["time"], true_alt_m) < LEVEL_MPS)
     in_tracks, in_truth = (_on_flight_levels(legs, cruising, alt_m) for alt_m in (updates["alt_m"], true_alt_m))
-    gap = standing_apart(legs, legs.error_m, legs.scatter_m(legs.error_m), np.zeros_like(legs.flight), Part.WHOLE).get(
-        0
-    )
-    if gap and abs(gap.scale) > REFRACTION_SCALE:
+    if gap := _scale_of_the_air(legs):
         found = (
             f"the error follows height rather than the radars. It changes by {abs(gap.scale):.1%} of the height, and "
             f"at {gap.alt_m:,.0f} m the truth lies {abs(gap.offset_m):,.0f} m "
@@ -79,6 +77,22 @@ def _on_flight_levels(legs: Legs, cruising: Mask, alt_m: Floats) -> bool:
         return False
     on_a_level = _on_steps(legs.means(alt_m), FLIGHT_LEVEL_M, 0.6 * ALT_STEP_M)
     return bool(np.average(on_a_level[cruising], weights=legs.votes[cruising]) > 0.6)
+
+
+def _scale_of_the_air(legs: Legs) -> Gap | None:
+    """The whole truth's scale against the tracker, if it also holds between low and high legs over the same place.
+
+    A radar's error grows with range, and passes for a scale only because high aircraft are seen farther out.
+    """
+    whole, scatter_m = np.zeros_like(legs.flight), legs.scatter_m(legs.error_m)
+    gap = standing_apart(legs, legs.error_m, scatter_m, whole, Part.WHOLE).get(0)
+    if not gap or abs(gap.scale) < LEAST_SCALE:
+        return None
+    low, high = map(np.flatnonzero, legs.thirds(whole))
+    high = high[KDTree(legs.place_m[high]).query(legs.place_m[low])[1]]
+    scales = (legs.error_m[high] - legs.error_m[low]) / (legs.alt_m[high] - legs.alt_m[low])
+    scale = weighted_quantile(scales, np.hypot(scatter_m[low], scatter_m[high]) ** -PRECISION_POWER, whole[low])[0]
+    return gap if np.sign(gap.scale) * scale > LEAST_SCALE_IN_ONE_PLACE else None
 
 
 def _likelier(updates: Updates, in_tracks: bool, in_truth: bool) -> list[str]:
