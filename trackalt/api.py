@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, RADAR, Feed
+from trackalt_bridge.feed import ALTITUDES, PLAIN_FEED, PRESSURE, RADAR, Feed
 from trackalt_bridge.overwriting import check_outputs
 
 if TYPE_CHECKING:
@@ -49,25 +49,32 @@ def train(
     truth_datum: str | None = None,
     odd_truth: str = "stop",
     columns: Files = (),
+    altitude: str = RADAR,
 ) -> "Training":
     """Learn a site's altitude error from recordings, into the folder `run`, and say what it was learnt from.
 
     With no `truth`, it takes the one that was recorded with the tracks.
     Where some truth is grossly apart from the rest, `odd_truth` says whether to "stop", "drop" it or "keep" it.
+    `altitude` is "pressure" for a tracker that reports pressure altitude.
     """
+    from trackalt_analysis.atmosphere import air_along
     from trackalt_analysis.matching.match import match
     from trackalt_analysis.readers.radar_files import read_radars
     from trackalt_analysis.readers.recordings import read_labelled
     from trackalt_analysis.readers.tally import Tally
     from trackalt_analysis.screening.odd_truth import screen_truth
-    from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude
+    from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude, truth_is_pressure_too
     from trackalt_analysis.truth import RADAR_SITE
     from trackalt_bridge.records import joined
     from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
 
     if run is None:
         raise InputError("Name the folder to write, as in run='run'.")
-    run, feed, tally = Path(run), _mapped(feed, columns), Tally()
+    if altitude not in ALTITUDES:
+        raise InputError(f"altitude is {altitude!r}. Give {' or '.join(ALTITUDES)}.")
+    if altitude == PRESSURE and (radars is not None or truth_datum == "pressure"):
+        raise InputError("--altitude pressure takes no --radars, and needs truth with geometric heights.")
+    run, feed, tally = Path(run), dataclasses.replace(_mapped(feed, columns), altitude=altitude), Tally()
     settings = load_config(Path(config) if config else None, preset)
     with _as_files(tracks=tracks, truth=truth, **({} if radars is None else {"radars": radars})) as files:
         inputs = [*chain(*files.values()), *map(Path, _listed(columns) + _listed(config))]
@@ -76,16 +83,22 @@ def train(
         updates, truth_log = read_labelled(files["tracks"], files["truth"], tally, feed, truth_datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
-    if feed.altitude == RADAR and truth_log.datum != "pressure" and odd_truth != "keep":
-        refuse_pressure_altitude(updates, matching)
-    matching, warnings = screen_truth(updates, matching, odd_truth)
+    if altitude == PRESSURE:
+        if truth_is_pressure_too(updates, matching):
+            raise InputError("the truth only repeats the tracks' pressure altitude. Give truth with geometric heights.")
+        air = air_along(updates, truth_log)
+        matching, warnings = screen_truth(air.lifted(updates), air.where_known(matching), odd_truth)
+    else:
+        if truth_log.datum != "pressure" and odd_truth != "keep":
+            refuse_pressure_altitude(updates, matching)
+        air, (matching, warnings) = None, screen_truth(updates, matching, odd_truth)
 
     # TensorFlow takes seconds to import, so bad input is refused first.
     from trackalt_train import training
     from trackalt_train.curves import save_curves
     from trackalt_train.run_folder import save_run
 
-    trained = training.train(updates, matching, truth_log.datum, sites, settings, seed)
+    trained = training.train(updates, matching, truth_log.datum, sites, settings, seed, air)
     trained.training.columns = feed.columns and feed.columns.to_remember(tally.layout)
     trained.training.source = next(iter(tally.sources), feed.source)
     trained.training.warnings = warnings

@@ -16,8 +16,8 @@ from trackalt_analysis.screening.odd_truth import find_odd_truth, warnings_of
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.datums import datum_warning
 from trackalt_bridge.errors import InputError
-from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.records import Answers, Updates
+from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
+from trackalt_bridge.records import Answers, Status, Updates
 from trackalt_edge.engine import Engine
 from trackalt_edge.model.file import Model
 
@@ -60,6 +60,8 @@ class Evaluation:
                 "These are the third of the aircraft that the engine did not hear. "
                 f"With no receiver, the bound held for {self.without_live.coverage95:.1%}."
             )
+        elif self.model.manifest.training.altitude == PRESSURE:
+            lines.append("The engine heard the log as live truth, and corrected each aircraft from the others.")
         return "\n".join(lines)
 
 
@@ -71,12 +73,16 @@ def evaluate(
     truth_datum: str | None = None,
     live: bool = False,
 ) -> Evaluation:
-    """With `live`, the engine hears two thirds of the aircraft, and the others are scored."""
+    """With `live`, the engine hears two thirds of the aircraft, and the others are scored.
+
+    Otherwise a model of pressure altitude hears them all, since it corrects nothing without live truth.
+    """
     updates, truth_log = read_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
     doubt = datum_warning(model.manifest.datum, truth_log.datum)
     matching = match(updates, truth_log)
     log.info(matching.summary())
-    heard = without_live = None
+    from_pressure = model.manifest.training.altitude == PRESSURE
+    heard, without_live = truth_log if from_pressure else None, None
     if live:
         heard, matching = _split_aircraft(truth_log, matching)
         without_live = score(updates, Engine(model).answer(updates), matching.true_alt_m)
@@ -84,7 +90,12 @@ def evaluate(
     answers = replay.answer(updates)
     if doubt:
         replay.warnings.once(doubt)
-    replay.warnings.once(*warnings_of(find_odd_truth(updates, matching, answers)))
+    if from_pressure:  # days may differ by any amount, so the truth is held against the corrected altitudes
+        lifted = updates.copy()
+        lifted["alt_m"] = np.where(answers["status"] == Status.OK, answers["corrected_alt_m"], np.nan)
+        replay.warnings.once(*warnings_of(find_odd_truth(lifted, matching)))
+    else:
+        replay.warnings.once(*warnings_of(find_odd_truth(updates, matching, answers)))
     overlaps = bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
     if overlaps:
         replay.warnings.once(

@@ -26,6 +26,7 @@ STAGE_NAMES = {
     Stage.NETWORK: "physics+cnn-lstm",
 }
 PLAIN_STAGE_NAMES = {Stage.NONE: "none", Stage.CONSTANT: "constant", Stage.NETWORK: "cnn-lstm"}
+PRESSURE_STAGE_NAMES = {stage: STAGE_NAMES[stage] for stage in (Stage.PHYSICS, Stage.NETWORK)}
 # Resampling many flights can make a trifle look certain. A stage must also lower the RMSE by this share.
 LEAST_GAIN = 0.005
 # The CNN-LSTM only refines a physics stage that has proved itself, and each fold's is weaker than the one that ships.
@@ -73,7 +74,7 @@ def _judge(
 ) -> dict[str, float]:
     """Fill in the manifest's figures, and return the site's settings."""
     examples, held_out = run.examples, np.any(run.split.folds, axis=0)
-    trials = [Trial(Converted.of(fit, run.config), examples.updates) for fit in run.fold_fits]
+    trials = [Trial(Converted.of(fit, run.config), run) for fit in run.fold_fits]
     folds = list(zip(trials, run.split.folds, strict=True))
 
     def pooled(settings: list[dict[str, float]], in_float: bool = False) -> Answers:
@@ -96,7 +97,7 @@ def _judge(
 
     widening = 1.0 if run.split.across_days else OTHER_DAY_WIDENING
     settings: list[dict[str, float]] = [{"stage": stage} for _ in range(1 + len(folds))]
-    final_trial = Trial(final, examples.updates)
+    final_trial = Trial(final, run)
     for name, fallback in (("bound_scale", False), ("fallback_bound_scale", True)):
         scale, fold_scales = bound_scales(final_trial, folds, examples.correction_m, stage, fallback)
         for own, value in zip(settings, [scale, *fold_scales], strict=True):
@@ -110,13 +111,16 @@ def _judge(
     manifest.held_out = run.split.flights_in(held_out, examples.updates["time"])
     manifest.tracker_rmse_m, manifest.int8_rmse_m = scores.tracker_rmse_m, scores.corrected_rmse_m
     manifest.float_rmse_m, manifest.mean_bound95_m = rms(errors_m(pooled(settings[1:], True))), scores.mean_bound95_m
-    manifest.error_r2, manifest.window_r2 = scores.error_r2, scores.window_r2
+    if run.air:  # the error levels here are of what the atmosphere leaves, and say nothing of the device's
+        manifest.tracker_rmse_m = rms((examples.correction_m + run.air.lift_m)[held_out])
+    else:
+        manifest.error_r2, manifest.window_r2 = scores.error_r2, scores.window_r2
     return settings[0]
 
 
 def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
     """The model to ship. `stages` overrides the choice that held-out flights would make."""
-    names = STAGE_NAMES if run.config.physics else PLAIN_STAGE_NAMES
+    names = PRESSURE_STAGE_NAMES if run.air else STAGE_NAMES if run.config.physics else PLAIN_STAGE_NAMES
     forced = {name: stage for stage, name in names.items()}.get(stages or "")
     if stages and forced is None:
         raise InputError(f"This run has no stages called {stages!r}. Give one of {', '.join(names.values())}.")
@@ -133,7 +137,7 @@ def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
     site_model = run.fit.site_model.copy()
     for name, value in settings.items():
         site_model.site[name] = value
-    manifest.stages = names[Stage(int(settings["stage"]))]
+    manifest.stages = (STAGE_NAMES | names)[Stage(int(settings["stage"]))]
 
     probes = Networks(site_model, final.cnn_lstm, final.svm).probes()
     sample = run.examples.updates[-SAMPLE_UPDATES:]

@@ -6,18 +6,19 @@ import numpy as np
 import tensorflow as tf
 
 from trackalt_analysis.by_track import Mask
-from trackalt_bridge.records import ANSWER, Answers, Updates
+from trackalt_bridge.records import ANSWER, Answers
 from trackalt_convert.graphs import step_graph, svm_graph
 from trackalt_convert.int8 import to_int8
 from trackalt_edge.estimation.estimator import Estimator
 from trackalt_edge.inference.answers import HEADS, OUTPUT_STEP, answer_all
 from trackalt_edge.inference.interpreters import CORAL_ROWS
 from trackalt_edge.inference.networks import Networks
+from trackalt_edge.live.adjustment import KNOWN_AIR_M
 from trackalt_edge.site_model import SiteModel, Stage
 from trackalt_train.config import Config
 from trackalt_train.networks.cnn_lstm import CnnLstm
 from trackalt_train.networks.sequences import Float32s, Sequences, scaled_inputs
-from trackalt_train.run_folder import FloatModel
+from trackalt_train.run_folder import FloatModel, Run
 
 
 @dataclass
@@ -43,10 +44,13 @@ class Converted:
 class Trial:
     """The engine's own parts, run once over a recording. Only the last, the guard, depends on stage and bounds."""
 
-    def __init__(self, converted: Converted, updates: Updates) -> None:
+    def __init__(self, converted: Converted, run: Run) -> None:
+        updates = run.examples.updates
         self._converted, self._updates = converted, updates
         self.site_model: SiteModel = converted.fit.site_model
         self.estimates, self._features = Estimator(self.site_model).estimate(updates)
+        if run.air:
+            self.estimates["doubt_m"] = np.minimum(run.air.sigma_m, KNOWN_AIR_M)  # no update beyond it is judged
         networks = Networks(self.site_model, converted.cnn_lstm, converted.svm)
         self.int8_outputs = np.hstack(networks.outputs(self.estimates, self._features), dtype=np.float32)
 

@@ -53,12 +53,15 @@ class Engine:
             )
         self.answer(model.sample)
         self._estimator = Estimator(model.site_model)
+        if model.site_model.site["from_pressure"]:  # its physics stage is the atmosphere, heard or not
+            self.listen()
 
     def listen(self, capacity: int = MAX_WAITING) -> WaitingTruth:
         """Take live truth from now on. Add it to what this returns, at any time up to when the feed is 30 s past it."""
         if not self._live:
             load_compiled_code(self._estimator)
             self._live = LiveStage(self._estimator, WaitingTruth(capacity))
+        self._live.waiting.capacity = max(self._live.waiting.capacity, capacity)
         return self._live.waiting
 
     def answer(self, updates: Updates) -> Answers:

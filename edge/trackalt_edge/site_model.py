@@ -48,6 +48,7 @@ Radars: TypeAlias = NDArray[np.void]
 SITE = np.dtype(
     [
         # What the model was trained on.
+        ("from_pressure", "?"),  # the altitudes are pressure altitudes, and all else here is about what the air leaves
         ("uses_physics", "?"),
         ("uses_plots", "?"),
         ("uses_radar_id", "?"),

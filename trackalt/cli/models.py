@@ -12,7 +12,7 @@ import msgspec
 
 from trackalt import api
 from trackalt.cli.command import INPUT, OUTPUT, PATH, command, show
-from trackalt.cli.options import feed_options, json_option, truth_datum_option, truth_option
+from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option, truth_option
 from trackalt_bridge.feed import Feed
 
 log = logging.getLogger("trackalt")
@@ -23,6 +23,7 @@ log = logging.getLogger("trackalt")
 @truth_option
 @truth_datum_option
 @feed_options
+@altitude_option
 @click.option("--radars", type=INPUT, help="Radar positions. Without them, they are estimated from the data.")
 @click.option("-o", "--output", "run", required=True, type=PATH, metavar="RUN", help="The folder to write.")
 @click.option("--config", type=INPUT, help="A TOML file of training settings.")
@@ -48,10 +49,13 @@ def train(
     feed: Feed,
     truth_datum: str | None,
     odd_truth: str,
+    altitude: str,
     as_json: bool,
 ) -> None:
     """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
-    training = api.train(tracks, truth or None, run, radars, config, preset, seed, feed, truth_datum, odd_truth)
+    training = api.train(
+        tracks, truth or None, run, radars, config, preset, seed, feed, truth_datum, odd_truth, altitude=altitude
+    )
     done = f"Wrote {run}. Next: trackalt convert {run} -o site.trackalt"
     show(msgspec.json.encode(training) if as_json else done)
 

@@ -18,7 +18,7 @@ from trackalt_train.networks.fit import Lesson, NetworkTrainer
 from trackalt_train.networks.sequences import Float32s, scaled_inputs, set_inputs
 from trackalt_train.networks.svm import Svm, fit_svm
 from trackalt_train.physics.reflights import Reflights
-from trackalt_train.physics.site_fit import fit_site
+from trackalt_train.physics.site_fit import fit_site, open_to_all_air
 from trackalt_train.run_folder import FloatModel
 
 # Flights are repeated until there are about this many updates; a long recording needs no repeats.
@@ -63,6 +63,8 @@ class _Material:
 
 def _sets(model: SiteModel, real: Examples, config: Config, random: np.random.Generator) -> list[FlightSet]:
     sets = [FlightSet(real)]
+    if model.site["from_pressure"]:  # there is no radar's noise to draw again, so the flights repeat as they are
+        sets *= 1 + min(config.repeats, ENOUGH_UPDATES // len(real))
     if config.physics:
         reflights = Reflights(model, real.some_tracks(ENOUGH_UPDATES // USUAL_SETS_PER_UNUSUAL))
         repeats = min(config.repeats, ENOUGH_UPDATES // int(real.labelled.sum()))
@@ -96,6 +98,7 @@ class ModelFitter:
     config: Config
     seed: int
     trainer_for: Callable[[int], NetworkTrainer]
+    from_pressure: bool = False
 
     def fit(self, held_out: Mask | None = None, stop_after: int | None = None) -> FloatModel:
         """Learn from all flights but those `held_out`. `stop_after` is as for `NetworkTrainer.fit`."""
@@ -103,6 +106,8 @@ class ModelFitter:
         real = self.examples if held_out is None else self.examples.labelled_only_in(~held_out)
         effort = 1.0 if held_out is None else FOLD_EFFORT
         model = fit_site(real, self.flight, self.sites, self.fields, config, random, effort)
+        if self.from_pressure:
+            open_to_all_air(model)
         material = _Material.of(model, _sets(model, real, config, random))
         estimates = material.estimates
         taught = (material.emphasis["weight"] > 0) & (estimates["window_sigma_m"] > 0)

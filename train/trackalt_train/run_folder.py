@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from trackalt_analysis.atmosphere import Air
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import UPDATE
@@ -43,6 +44,7 @@ class Run:
     split: Split
     fold_fits: list[FloatModel]  # each without its fold
     examples: Examples
+    air: Air | None = None  # for pressure altitude: what has been taken off the examples' truth
 
 
 def save_run(run: Run, folder: Path) -> None:

@@ -3,13 +3,17 @@
 import functools
 import logging
 import math
+from collections.abc import Sequence
 
 import keras
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_analysis.atmosphere import Air
 from trackalt_analysis.matching.match import Matching
 from trackalt_analysis.scores import rms
+from trackalt_bridge.feed import PRESSURE, RADAR
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
 from trackalt_bridge.values import radar_name
 from trackalt_edge.estimation.column_checks import Check
@@ -34,10 +38,14 @@ COSTS = {
     "snr_db": "weak plots cannot be told from strong ones, which leaves a few percent more error",
     "v_east_mps": "speed and aspect angle come from successive positions",
 }
+# No radar measured a pressure altitude. The atmosphere stands in for their physics, and some aircraft report a wrong
+# height.
+PRESSURE_SETTINGS = {"physics": False, "self_calibration": False, "aspect": False, "snr": False, "loss": "huber"}
+PRESSURE_COLUMNS = ("v_east_mps", "v_north_mps", "v_up_mps")
 
 
-def _fields_to_use(updates: Updates, radar_count: int, config: Config) -> list[str]:
-    fields = {name for name in OPTIONAL_COLUMNS if np.isfinite(updates[name]).mean() >= USUAL_SHARE}
+def _fields_to_use(updates: Updates, wanted: Sequence[str], radar_count: int, config: Config) -> list[str]:
+    fields = {name for name in wanted if np.isfinite(updates[name]).mean() >= USUAL_SHARE}
     if not {"v_east_mps", "v_north_mps"} <= fields:
         fields -= {"v_east_mps", "v_north_mps"}
     if "plot_alt_m" in fields and "radar_id" not in fields and radar_count > 1:
@@ -48,26 +56,38 @@ def _fields_to_use(updates: Updates, radar_count: int, config: Config) -> list[s
     if not config.snr:
         fields -= {"snr_db"}
     for name, cost in COSTS.items():
-        if name not in fields:
+        if name in wanted and name not in fields:
             log.info("Without %s, %s.", name, cost)
     return [name for name in OPTIONAL_COLUMNS if name in fields]
 
 
 def train(
-    updates: Updates, matching: Matching, datum: str, given_sites: NDArray[np.void], config: Config, seed: int
+    updates: Updates,
+    matching: Matching,
+    datum: str,
+    given_sites: NDArray[np.void],
+    config: Config,
+    seed: int,
+    air: Air | None = None,
 ) -> Run:
-    """Fit a model to matched updates in time order. The seed fixes the result."""
+    """Fit a model to matched updates in time order. The seed fixes the result.
+
+    With `air`, the altitudes are pressure altitudes, and the model learns what the atmosphere leaves of their error.
+    """
     keras.utils.set_random_seed(seed)
     real = ~updates["made_up"]
     updates = updates[real]
-    fields = _fields_to_use(updates, len(given_sites), config)
+    if air:
+        config, air = msgspec.structs.replace(config, **PRESSURE_SETTINGS), air.among(real)
+    fields = _fields_to_use(updates, PRESSURE_COLUMNS if air else OPTIONAL_COLUMNS, len(given_sites), config)
     for name in set(OPTIONAL_COLUMNS) - set(fields):
         updates[name] = math.nan
-    examples = Examples(updates, matching.true_alt_m[real])
+    true_alt_m = matching.true_alt_m[real]
+    examples = Examples(updates, true_alt_m - air.lift_m if air else true_alt_m)
     split = split_flights(np.where(examples.labelled, matching.flight[real], -1), updates["time"])
     log.info("Holding out %s.", split.method)
     sites = radar_sites(given_sites, examples)
-    for site in sites[len(given_sites) :]:
+    for site in () if air else sites[len(given_sites) :]:
         log.info(
             "Radar %s has no given position; the data suggests %.3f, %.3f. That blurs ground reflection and aspect "
             "angle, and its bias in degrees is rough: give --radars if you can.",
@@ -77,13 +97,13 @@ def train(
         )
 
     trainer_for = functools.cache(lambda inputs: NetworkTrainer(inputs, config))
-    fitter = ModelFitter(examples, split.flight, sites, fields, config, seed, trainer_for)
+    fitter = ModelFitter(examples, split.flight, sites, fields, config, seed, trainer_for, from_pressure=bool(air))
     fold_fits, fold_scores = [], []
     for number, rows in enumerate(split.folds, 1):
         held_out = split.flights_in(rows, updates["time"])
         log.info("Fitting without fold %d of %d: %s.", number, len(split.folds), held_out)
         fold_fits.append(fitter.fit(held_out=rows))
-        errors_m = rms(examples.correction_m[rows]), fold_fits[-1].physics_rmse_m
+        errors_m = rms((true_alt_m - updates["alt_m"])[rows]), fold_fits[-1].physics_rmse_m
         log.info("  RMSE on that fold alone: tracker %.1f m, physics stage %.1f m.", *errors_m)
         fold_scores.append(FoldScore(held_out, *errors_m))
     log.info("Fitting the model to all %s updates.", f"{np.count_nonzero(examples.labelled):,}")
@@ -106,8 +126,9 @@ def train(
         flights=matching.flights,
         held_out=split.method,
         seed=seed,
-        radars=radar_biases(fit.site_model, sites, len(given_sites), examples),
+        radars=[] if air else radar_biases(fit.site_model, sites, len(given_sites), examples),
         folds=fold_scores,
+        altitude=PRESSURE if air else RADAR,
     )
     kept = np.zeros(len(updates), bool)
     for rows in split.folds or [examples.labelled]:
@@ -116,4 +137,4 @@ def train(
     judged = Split(
         [rows[kept] for rows in split.folds], split.flight[kept], split.group[kept], split.across_days, split.method
     )
-    return Run(config, training, fit, judged, fold_fits, examples[kept])
+    return Run(config, training, fit, judged, fold_fits, examples[kept], air and air.among(kept))

@@ -57,6 +57,7 @@ class Dropped(Enum):
     TWO_AIRCRAFT = "about as close to two aircraft"
     TWO_TRACKS = "with another track as close to the aircraft"
     ODD_FLIGHT = "of flights that stand apart"
+    UNKNOWN_AIR = "while too little was heard to know the atmosphere"
     HEARD = "of aircraft that were heard as live truth"
 
 

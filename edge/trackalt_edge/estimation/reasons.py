@@ -35,6 +35,7 @@ class Reason(IntEnum):
     SPEED = 19
     CLIMB = 20
     HARM = 21
+    UNKNOWN_AIR = 22
 
 
 REASONS = len(Reason)

@@ -29,9 +29,13 @@ UNHEARD_S = 600.0
 # Truth is in feet if it is this many bounds off, and this near its height once converted.
 FEET_BOUNDS, FEET_FIT = 3.0, 0.15
 
+NO_RECEIVER = (
+    "Pressure altitude cannot be corrected without live truth, and none has come. "
+    "Attach an ADS-B receiver, and give it with --truth (or a log of it with --live-truth)."
+)
 NO_TRUTH = (
     "No live truth has come for the time of the tracks, so what it taught is fading. "
-    "Check the receiver, and that its clock is the tracker's."
+    "Check that a receiver is attached and running, and that its clock is the tracker's."
 )
 NO_MATCH = (
     "Live truth is heard, but matches no track, so what it taught is fading. "
@@ -47,7 +51,7 @@ OFFSET = (
 
 
 def is_in_feet(samples: Samples, true_alt_m: Floats) -> bool:
-    alt_m, bound_m = samples["engine_alt_m"][-1], samples["engine_bound_m"][-1]
+    alt_m, bound_m = samples["corrected_alt_m"][-1], samples["bound_m"][-1]
     far = true_alt_m[-1] - alt_m > FEET_BOUNDS * bound_m
     return bool(far and abs(FOOT_M * true_alt_m[-1] - alt_m) < FEET_FIT * alt_m + bound_m)
 
@@ -93,7 +97,7 @@ class Watch:
     def _common_offset(self, fleet: Fleet, shifts: Floats, trusted: NDArray[np.void]) -> str:
         """Which way, if the shifts lift all aircraft alike. The weather and a moved radar lift the far ones more."""
         sums, weights = fleet.moments[:, 0], fleet.rows["heard_s"]
-        if not (weights.any() and len(trusted)):
+        if not (len(shifts) and weights.any() and len(trusted)):
             return ""
         lifts_m = sums[:, :-1] @ shifts / np.maximum(sums[:, 0], 1e-300)
         mean_m = weights @ lifts_m / weights.sum()

@@ -17,14 +17,14 @@ class WaitingTruth:
 
     def __init__(self, capacity: int = MAX_WAITING) -> None:
         self.heard = self.dropped = 0
-        self._capacity, self._now = capacity, np.nan
+        self.capacity, self._now = capacity, np.nan
         self._points, self._new = np.zeros(0, HEARD), bytearray()
         self._times = np.zeros(0)
 
     def add(self, points: Heard) -> None:
         self.heard += len(points)
         self._new += points.tobytes()
-        if len(self._new) > self._capacity // 8 * HEARD.itemsize:
+        if len(self._new) > self.capacity // 8 * HEARD.itemsize:
             self._settle()
 
     def between(self, start: float, end: float) -> Heard:
@@ -50,10 +50,10 @@ class WaitingTruth:
             points = np.frombuffer(self._points.tobytes() + self._new, HEARD)
             self._points, self._new = points.take(np.argsort(points["time"], kind="stable")), bytearray()
             self._times = self._points["time"].copy()
-        if (excess := len(self._points) - self._capacity) > 0:
+        if (excess := len(self._points) - self.capacity) > 0:
             far_s = self._times if np.isnan(self._now) else abs(self._ages_s(self._now))
             self.dropped += excess
-            self._keep(np.sort(np.argpartition(far_s, self._capacity)[: self._capacity]))
+            self._keep(np.sort(np.argpartition(far_s, self.capacity)[: self.capacity]))
 
     def _ages_s(self, now: float) -> Floats:
         undated = np.minimum(self._times, now) < UNDATED_BELOW_S

@@ -126,7 +126,7 @@ def _model_from(path: Path, members: dict[str, bytes]) -> Model:
     # Compiled code checks no index.
     if not (
         len(site) == 1
-        and 1 <= len(radars) == len(manifest.training.radars) <= MAX_RADARS
+        and 1 <= len(radars) == (1 if site["from_pressure"].all() else len(manifest.training.radars)) <= MAX_RADARS
         and (probes.dtype, probes.ndim) == (np.int8, 2)
         and all(1 < np.diff(site[span][0])[0] < 1e9 for span in ("east_span_m", "north_span_m"))
     ):

@@ -24,6 +24,7 @@ OLD_VALUES = {
     "slow_mps": 0.0,
     "climb_widening": 0.0,
     "flat_bound_m": 0.0,
+    "from_pressure": False,
     "made_up": False,
 }
 

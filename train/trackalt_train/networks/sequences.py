@@ -32,6 +32,8 @@ WINDOW_EXTRAS_WITHOUT_PHYSICS = (
     "v_up",
     "plot_gap",
 )
+# For pressure altitude, nothing that could learn the training days' weather: no place, and no height.
+PRESSURE_INPUTS = ("interval", "youth", "tracker_jump", "speed", "turn", "speedup", "v_up")
 
 
 def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[np.void]:
@@ -46,6 +48,9 @@ def _inputs(model: SiteModel, names: list[str], features: Float32s) -> NDArray[n
 
 def set_inputs(model: SiteModel, config: Config, features: Float32s) -> None:
     """Choose what each network sees, and scale it to the spread of these features."""
+    if model.site["from_pressure"]:
+        model.step_inputs = model.window_inputs = _inputs(model, list(PRESSURE_INPUTS), features)
+        return
     groups = ["update", "motion", *(("filter", "modes", "levels") if config.physics else ("raw",))]
     groups += ["aspect"] * config.aspect + ["snr"]
     model.step_inputs = _inputs(model, [name for group in groups for name in FEATURE_GROUPS[group]], features)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 
+from trackalt_analysis.atmosphere import RANGE_SCALE_M
 from trackalt_analysis.by_track import Ints
 from trackalt_analysis.matching.flight_paths import earth_centred_m
 from trackalt_analysis.scores import rms
@@ -40,6 +41,9 @@ USUAL_FAILING_SHARE = 0.3
 # A flight is left out of the constant if its mean error is this far from the median flight's, in metres and in sigmas,
 # and it has this share of the updates, without which it could not move the constant.
 ODD_FLIGHT_M, ODD_FLIGHT_SIGMAS, WEIGHTY_SHARE = 20.0, 3.5, 0.05
+# A model of pressure altitude covers at least what civil traffic does, and every place.
+CIVIL_SPANS = {"alt_span_m": (-700.0, 16_000.0), "speed_span_mps": (0.0, 400.0), "climb_span_mps": (-45.0, 45.0)}
+ANYWHERE_M = 1e8
 CHECKS_BY_REASON = {
     Reason.SPEED_UNIT: [Check.SPEED],
     Reason.CLIMB_UNIT: [Check.CLIMB],
@@ -95,6 +99,16 @@ def _fit_envelope(model: SiteModel, examples: Examples) -> None:
         ("alt_jump_m", np.abs(np.diff(updates["alt_m"][order])), MIN_ALT_JUMP_M),
     ):
         site[name] = max(JUMP_RATIO * np.quantile(np.r_[values[soon], 0.0], 0.9999), floor_m)
+
+
+def open_to_all_air(model: SiteModel) -> None:
+    """Make it a model of pressure altitude, which depends on where aircraft are heard now, not where they flew then."""
+    site = model.site[0]
+    site["from_pressure"], site["range_scale_m"], site["reach_m"], site["covered"] = True, RANGE_SCALE_M, ANYWHERE_M, 1
+    site["east_span_m"] = site["north_span_m"] = -ANYWHERE_M, ANYWHERE_M
+    site["slow_mps"] = 0.0
+    for name, (low, high) in CIVIL_SPANS.items():
+        site[name] = min(site[name][0], low), max(site[name][1], high)
 
 
 def _failing_checks(model: SiteModel, examples: Examples) -> int:
