@@ -8,7 +8,7 @@ from trackalt_analysis.by_track import Ints
 from trackalt_analysis.scores import rms, rmse_gain_interval, score
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, Answers, Floats
-from trackalt_convert.bounds import OTHER_DAY_WIDENING, bound_scales, flat_bound_m
+from trackalt_convert.bounds import OTHER_DAY_WIDENING, SHIPPED_WIDENING, bound_scales, flat_bound_m
 from trackalt_convert.edge_tpu import compiled_for_coral
 from trackalt_convert.trial import Converted, Trial
 from trackalt_edge.inference.networks import Networks
@@ -96,6 +96,8 @@ def _judge(
     )
 
     widening = 1.0 if run.split.across_days else OTHER_DAY_WIDENING
+    if run.air:  # a receiver checks these bounds all the time, so they need no room for another day
+        widening = 1 / SHIPPED_WIDENING
     settings: list[dict[str, float]] = [{"stage": stage} for _ in range(1 + len(folds))]
     final_trial = Trial(final, run)
     for name, fallback in (("bound_scale", False), ("fallback_bound_scale", True)):

@@ -16,16 +16,16 @@ from trackalt_edge.live.matcher import Match
 from trackalt_edge.live.samples import Samples
 
 # A flight is averaged in legs of this size. The fit's cost grows with the cube of their number.
-LEG_RISE_M, LEG_LENGTH_M, LEG_S, MAX_LEGS = 700.0, 40_000.0, 600.0, 128
+LEG_RISE_M, LEG_LENGTH_M, LEG_S, MAX_LEGS = 700.0, 40_000.0, 600.0, 256
 # Where there are too many, each band of heights keeps its latest.
 BAND_M = 2000.0
 # An honest aircraft's error: one offset, a part that grows to this at 10 km, a slow wander, and noise in each leg.
-OFFSET_M, HIGH_OFFSET_M, WANDER_M, WANDER_S, LEG_NOISE_M = 8.0, 8.0, 5.0, 400.0, 3.0
+OFFSET_M, HIGH_OFFSET_M, WANDER_M, WANDER_S, LEG_NOISE_M = 7.0, 7.0, 9.0, 200.0, 3.0
 # About one aircraft in fifteen is hundreds of metres off. That adds this share of the variance with which the others
 # can check an aircraft, and at most this much. One that is beyond so many sigmas of them is taken to be such a one.
 UNCHECKED_SHARE, UNCHECKED_M, WRONG_SIGMAS = 0.25, 65.0, 2.5
 # With nothing heard for the first time the field begins to fade, and by the second it is gone.
-FADES_AFTER_S, GONE_AFTER_S = 2 * 3600.0, 8 * 3600.0
+FADES_AFTER_S, GONE_AFTER_S = 3600.0, 12 * 3600.0
 # So long after an aircraft was last heard, its track still gets a field that was fitted without it.
 OWN_TRACK_S = 900.0
 
