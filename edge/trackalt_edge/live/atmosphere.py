@@ -15,10 +15,8 @@ from trackalt_edge.live import air
 from trackalt_edge.live.matcher import Match
 from trackalt_edge.live.samples import Samples
 
-# A flight is averaged in legs of this size. The fit's cost grows with the cube of their number.
+# A flight is averaged in legs of this size. The latest are kept, since the fit's cost grows with their cube.
 LEG_RISE_M, LEG_LENGTH_M, LEG_S, MAX_LEGS = 700.0, 40_000.0, 600.0, 256
-# Where there are too many, each band of heights keeps its latest.
-BAND_M = 2000.0
 # An honest aircraft's error: one offset, a part that grows to this at 10 km, a slow wander, and noise in each leg.
 OFFSET_M, HIGH_OFFSET_M, WANDER_M, WANDER_S, LEG_NOISE_M = 7.0, 7.0, 9.0, 200.0, 3.0
 # About one aircraft in fifteen is hundreds of metres off. That adds this share of the variance with which the others
@@ -82,7 +80,7 @@ class Atmosphere:
         self._legs["sums"][own[-1]] += values.sum(axis=0)
 
     def field(self, now: float) -> Field:
-        self._forget(now)
+        self._legs = self._legs[abs(now - self._legs["start"][:, _TIME]) < GONE_AFTER_S][-MAX_LEGS:]
         if not len(legs := self._legs):
             return unknown_field()
         means = legs["sums"] / legs["count"][:, None]
@@ -116,14 +114,6 @@ class Atmosphere:
         kept = math.cos(math.pi / 2 * max(age_s.min() - FADES_AFTER_S, 0) / (GONE_AFTER_S - FADES_AFTER_S)) ** 2
         faded = kept**2 * np.array(covariances) + (1 - kept**2) * air.PRIOR
         return Field(centre_deg, kept * np.array(weights), faded, legs["track"][first[lately]])
-
-    def _forget(self, now: float) -> None:
-        legs = self._legs[abs(now - self._legs["start"][:, _TIME]) < GONE_AFTER_S]
-        if len(legs) > MAX_LEGS:
-            band = legs["start"][:, _ALT] // BAND_M
-            newer = np.triu(band[:, None] == band, 1).sum(axis=1)
-            legs = legs[np.sort(np.argsort(newer, kind="stable")[:MAX_LEGS])]
-        self._legs = legs
 
     def _weigh_aircraft(
         self, kernel: Floats, gap_m: Floats, member: NDArray[np.intp], first: NDArray[np.intp]
