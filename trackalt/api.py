@@ -75,7 +75,7 @@ def train(
     if altitude == PRESSURE and (radars is not None or truth_datum == "pressure"):
         raise InputError("--altitude pressure takes no --radars, and needs truth with geometric heights.")
     run, feed, tally = Path(run), dataclasses.replace(_mapped(feed, columns), altitude=altitude), Tally()
-    settings = load_config(Path(config) if config else None, preset)
+    settings = load_config(Path(config) if config else None, preset, altitude)
     with _as_files(tracks=tracks, truth=truth, **({} if radars is None else {"radars": radars})) as files:
         inputs = [*chain(*files.values()), *map(Path, _listed(columns) + _listed(config))]
         check_outputs([run / RUN_FILE, run / CURVES_FILE], inputs)

@@ -89,11 +89,13 @@ def _judge(
 
     candidates = {stage: errors_m(pooled([{"stage": stage}] * len(folds))) for stage in names}
     manifest.candidates = [StageScore(names[stage], round(rms(own_m), 2)) for stage, own_m in candidates.items()]
-    stage, manifest.reason = (
-        (forced, "set with --stages")
-        if forced is not None
-        else choose_stage(candidates, run.split.group[held_out], run.split.flight[held_out], names)
-    )
+    if forced is not None:
+        stage, manifest.reason = forced, "set with --stages"
+    elif run.air:  # what the CNN-LSTM adds here is small beside each aircraft's own offset, and hard to prove
+        stage = min(candidates, key=lambda stage: rms(candidates[stage]))
+        manifest.reason = "the physics is the atmosphere, and this has the lower RMSE on held-out flights"
+    else:
+        stage, manifest.reason = choose_stage(candidates, run.split.group[held_out], run.split.flight[held_out], names)
 
     widening = 1.0 if run.split.across_days else OTHER_DAY_WIDENING
     if run.air:  # a receiver checks these bounds all the time, so they need no room for another day

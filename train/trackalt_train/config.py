@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.feed import PRESSURE, RADAR
 
 Share = Annotated[float, Meta(ge=0, lt=1)]
 Weight = Annotated[float, Meta(ge=0, le=100)]
@@ -70,12 +71,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_norm": True,
     },
 }
+# Of a pressure altitude's error, the atmosphere leaves little but each aircraft's own offset, which a large network
+# would learn by heart. Some aircraft report a wrong height.
+PRESSURE_PRESET = {"filters": 8, "units": 8, "epochs": 40, "patience": 0, "weight_decay": 0.3, "loss": "huber"}
+# No radar measured it, so these cannot be changed.
+NO_RADARS = {"physics": False, "self_calibration": False, "aspect": False, "snr": False}
 
 
-def load_config(path: Path | None = None, preset: str = "default") -> Config:
+def load_config(path: Path | None = None, preset: str = "default", altitude: str = RADAR) -> Config:
     """A preset, with the file's settings laid over it."""
     try:
         settings = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        if altitude == PRESSURE:
+            settings = PRESSURE_PRESET | settings | NO_RADARS
         return msgspec.convert(PRESETS[preset] | settings, Config)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}. The settings are {', '.join(Config.__struct_fields__)}.") from error

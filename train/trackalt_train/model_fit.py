@@ -63,8 +63,6 @@ class _Material:
 
 def _sets(model: SiteModel, real: Examples, config: Config, random: np.random.Generator) -> list[FlightSet]:
     sets = [FlightSet(real)]
-    if model.site["from_pressure"]:  # there is no radar's noise to draw again, so the flights repeat as they are
-        sets *= 1 + min(config.repeats, ENOUGH_UPDATES // len(real))
     if config.physics:
         reflights = Reflights(model, real.some_tracks(ENOUGH_UPDATES // USUAL_SETS_PER_UNUSUAL))
         repeats = min(config.repeats, ENOUGH_UPDATES // int(real.labelled.sum()))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 
 import keras
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,9 +37,6 @@ COSTS = {
     "snr_db": "weak plots cannot be told from strong ones, which leaves a few percent more error",
     "v_east_mps": "speed and aspect angle come from successive positions",
 }
-# No radar measured a pressure altitude. The atmosphere stands in for their physics, and some aircraft report a wrong
-# height.
-PRESSURE_SETTINGS = {"physics": False, "self_calibration": False, "aspect": False, "snr": False, "loss": "huber"}
 PRESSURE_COLUMNS = ("v_east_mps", "v_north_mps", "v_up_mps")
 
 
@@ -78,7 +74,7 @@ def train(
     real = ~updates["made_up"]
     updates = updates[real]
     if air:
-        config, air = msgspec.structs.replace(config, **PRESSURE_SETTINGS), air.among(real)
+        air = air.among(real)
     fields = _fields_to_use(updates, PRESSURE_COLUMNS if air else OPTIONAL_COLUMNS, len(given_sites), config)
     for name in set(OPTIONAL_COLUMNS) - set(fields):
         updates[name] = math.nan

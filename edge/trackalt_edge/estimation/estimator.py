@@ -182,7 +182,8 @@ def _estimate_tracked(
     alt_m, estimate.sigma_m = physics.blend(site, track, belief, track_alt_m, track_var)
     estimate.correction_m = alt_m - update.alt_m
     track.correction_m += (estimate.correction_m - track.correction_m) / 2  # damped, as it feeds back
-    estimate.doubt_m = doubts.doubt_m(site, state.climb_gaps, track, update, belief.climb_mps, lift_m)
+    if not site.from_pressure:  # whose only doubt is the atmosphere's
+        estimate.doubt_m = doubts.doubt_m(site, state.climb_gaps, track, update, belief.climb_mps, lift_m)
     speed_mps = length(track.v_east_mps, track.v_north_mps) * (measurable and in_reach)  # or it teaches nothing
     estimate.climbing = min(abs(belief.climb_mps) / STEEP_MPS, 1.0)
     estimate.say = clipped(speed_mps / site.slow_mps, SLOW_SAY, 1.0) if speed_mps < site.slow_mps else 1.0

@@ -22,6 +22,8 @@ OFFSET_M, HIGH_OFFSET_M, WANDER_M, WANDER_S, LEG_NOISE_M = 7.0, 7.0, 9.0, 200.0,
 # About one aircraft in fifteen is hundreds of metres off. That adds this share of the variance with which the others
 # can check an aircraft, and at most this much. One that is beyond so many sigmas of them is taken to be such a one.
 UNCHECKED_SHARE, UNCHECKED_M, WRONG_SIGMAS = 0.25, 65.0, 2.5
+# So many aircraft can show that the usual offset is larger. A standard normal's square has this median.
+TELLING_AIRCRAFT, _MEDIAN_SQUARE = 6, 0.455
 # With nothing heard for the first time the field begins to fade, and by the second it is gone.
 FADES_AFTER_S, GONE_AFTER_S = 3600.0, 12 * 3600.0
 # So long after an aircraft was last heard, its track still gets a field that was fitted without it.
@@ -125,8 +127,11 @@ class Atmosphere:
         precisions = own.T @ to_own
         shown_m = gap_m @ to_own / precisions.diagonal()
         check_m2 = np.maximum(1 / precisions.diagonal() - offsets_m2, 0.0)
-        honest_m2 = OFFSET_M**2 + np.minimum(UNCHECKED_SHARE * check_m2, UNCHECKED_M**2)
-        judged_m2 = honest_m2 + np.maximum(shown_m**2 - WRONG_SIGMAS**2 * (check_m2 + OFFSET_M**2), 0.0)
+        usual_m2 = OFFSET_M**2
+        if len(first) >= TELLING_AIRCRAFT:
+            usual_m2 = max(usual_m2, float(np.median(shown_m**2 / _MEDIAN_SQUARE - check_m2)))
+        honest_m2 = usual_m2 + np.minimum(UNCHECKED_SHARE * check_m2, UNCHECKED_M**2)
+        judged_m2 = honest_m2 + np.maximum(shown_m**2 - WRONG_SIGMAS**2 * (check_m2 + usual_m2), 0.0)
         self._legs["offset_m2"] = judged_m2[member]
         change_m2 = (judged_m2 - offsets_m2)[:, None]  # by Woodbury's identity
         return inverse - to_own @ np.linalg.solve(np.eye(len(first)) + change_m2 * precisions, change_m2 * to_own.T)

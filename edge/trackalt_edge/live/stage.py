@@ -46,7 +46,7 @@ class LiveStage:
         self._fleet, self._lessons = Fleet(shifts), np.array([(1.0, False, math.nan)], LESSON)
         self._terms, self._sample_terms = np.zeros(shifts or air.TERMS), np.zeros((MAX_SAMPLES, shifts), np.float32)
         self._field = unknown_field()._replace(weights=np.zeros((1, len(self._terms))))  # shifts are its weights too
-        self._watch = verdicts.Watch(float(self._site["tracker_rmse_m"]))
+        self._watch = verdicts.Watch(float(self._site["tracker_rmse_m"]), bool(self._site["from_pressure"]))
         self._last_round, self._elapsed_s, self._say = math.nan, 0.0, 1.0
 
     def adjust(self, updates: Updates, estimates: Records, answers: Answers) -> None:
@@ -112,7 +112,8 @@ class LiveStage:
         for match in matches:
             atmosphere.note(match, self._matcher.samples[match.rows])
         if self._elapsed_s < FIRST_FIELDS_S or not abs(now - self._lessons["field_time"][0]) < FIELD_EVERY_S:
-            self._field, self._lessons["field_time"] = atmosphere.field(now), now
+            self._field = atmosphere.field(now)
+            self._lessons["field_time"] = now if self._field.weights.any() else math.nan
 
 
 def load_compiled_code(estimator: Estimator) -> None:

@@ -20,6 +20,9 @@ COVERAGE, COVERAGE_SIGMAS = 0.95, 1.5
 # Aircraft that are heard fly more simply than those that are not, so they cannot vouch for a much narrower bound.
 LEAST_BOUND_SCALE = 0.6
 NOTABLE_BOUND_SCALE = 1.3
+# How well aircraft know their height differs between fleets and seasons, so for pressure altitude the bounds follow the
+# errors closely. Their usual scale starts here, counts for this many independent errors, and moves over this long.
+FIRST_AIR_SCALE, USUAL_AIR_ERRORS, USUAL_AIR_S = 1.4, 8.0, 1800.0
 # Correcting does harm if it makes the RMSE this much worse, and so many of at least so many aircraft.
 HARM_RATIO, HARMED_SHARE, LEAST_HARMED = 1.15, 2 / 3, 4
 # An offset is named from this share of the tracker's error and of the bound on, if it is that even among the aircraft.
@@ -59,7 +62,8 @@ def is_in_feet(samples: Samples, true_alt_m: Floats) -> bool:
 class Watch:
     """Its attributes are as of the last round."""
 
-    def __init__(self, tracker_rmse_m: float) -> None:
+    def __init__(self, tracker_rmse_m: float, from_pressure: bool) -> None:
+        self._from_pressure, self._usual_scale = from_pressure, FIRST_AIR_SCALE
         self.score, self.bound_scale, self.harmful = LiveScore(), 1.0, False
         self.warnings: list[str] = []
         self._notable_offset_m, self._offset = NOTABLE_OFFSET_RMSES * tracker_rmse_m, ""
@@ -82,17 +86,27 @@ class Watch:
         wrong = abs(rows["error_m"]) > WRONG_BOUNDS * rows["bound_m"]
         trusted = rows[~wrong] if wrong.sum() <= max(MOST_WRONG_SHARE * len(rows), 1) else rows
         self.score = _score(trusted, set_aside=len(rows) - len(trusted))
-        self.bound_scale = _bound_scale(trusted)
+        least_scale = _least_bound_scale(trusted)
+        self.bound_scale = self._likeliest_scale(trusted) if self._from_pressure else least_scale
         self.harmful = _does_harm(trusted, 1.0 if self.harmful else HARM_RATIO)
         self._offset = self._common_offset(fleet, shifts / (1 + in_a_front), trusted)
         due = {
             NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self.lacks_truth,
             FEET: self._in_feet > max(self._matches / 2, 0.5),
             HARM: self.harmful,
-            WIDENED: self.bound_scale >= NOTABLE_BOUND_SCALE,
+            WIDENED: least_scale >= NOTABLE_BOUND_SCALE,
             OFFSET.format(self._offset): bool(self._offset),
         }
         self.warnings = [warning for warning, is_due in due.items() if is_due]
+
+    def _likeliest_scale(self, trusted: NDArray[np.void]) -> float:
+        if not trusted["ratios"].any():
+            return self._usual_scale
+        errors = trusted["scored_s"].sum() / CORRELATED_S
+        shown = max(_ratios_at(trusted, [COVERAGE])[0], LEAST_BOUND_SCALE)
+        scale = float((errors * shown + USUAL_AIR_ERRORS * self._usual_scale) / (errors + USUAL_AIR_ERRORS))
+        self._usual_scale += (scale - self._usual_scale) * ROUND_S / USUAL_AIR_S
+        return scale
 
     def _common_offset(self, fleet: Fleet, shifts: Floats, trusted: NDArray[np.void]) -> str:
         """Which way, if the shifts lift all aircraft alike. The weather and a moved radar lift the far ones more."""
@@ -117,14 +131,19 @@ def _score(trusted: NDArray[np.void], set_aside: int) -> LiveScore:
     return LiveScore(len(trusted), tracker_m, corrected_m, round(covered / samples, 3), set_aside)
 
 
-def _bound_scale(trusted: NDArray[np.void]) -> float:
-    """The least change to the engine's bounds that the errors call for. It goes back to 1 as they fade."""
+def _ratios_at(trusted: NDArray[np.void], shares: list[float]) -> Floats:
+    """The ratios of error to the engine's bound that these shares of the errors are within."""
     ratios = trusted["ratios"].sum(axis=0)
-    if len(trusted) < 2 or not ratios.any():
+    below = np.cumsum(ratios)[:-1] / ratios.sum() + 1e-9 * np.arange(len(RATIO_EDGES))
+    return np.asarray(np.interp(shares, below, RATIO_EDGES))
+
+
+def _least_bound_scale(trusted: NDArray[np.void]) -> float:
+    """The least change to the engine's bounds that the errors call for. It goes back to 1 as they fade."""
+    if len(trusted) < 2 or not trusted["ratios"].any():
         return 1.0
     margin = COVERAGE_SIGMAS * math.sqrt(COVERAGE * (1 - COVERAGE) * CORRELATED_S / trusted["scored_s"].sum())
-    below = np.cumsum(ratios)[:-1] / ratios.sum() + 1e-9 * np.arange(len(RATIO_EDGES))
-    least, most = np.interp([COVERAGE - margin, COVERAGE + margin], below, RATIO_EDGES)
+    least, most = _ratios_at(trusted, [COVERAGE - margin, COVERAGE + margin])
     return float(least if least > 1 else max(min(most, 1.0), LEAST_BOUND_SCALE))
 
 
