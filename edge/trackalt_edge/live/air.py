@@ -18,16 +18,16 @@ _LAYERS = len(_FLOORS_KM)
 # One sigma: of 20 hPa and the geoid; of 13 K in metres for each kilometre, and of less in the stratosphere.
 _GROUND_M, _LAYER_M_PER_KM, _STRATOSPHERE_M_PER_KM, _TROPOPAUSE_KM = 170.0, 50.0, 30.0, 11.0
 # Most of the warmth is shared over the first depth, and this share of its variance only over the second.
-_DEEP_KM, _SHALLOW_KM, _SHALLOW_SHARE = 8.0, 1.5, 0.12
+_DEEP_KM, _SHALLOW_KM, _SHALLOW_SHARE = 8.0, 1.5, 0.2
 # A geostrophic wind of 10 m/s is a slope of 12 m in 100 km. Each part of the slope builds up to its own height.
-_WIND_TOPS_KM, _WIND_M = np.array([0.0, 2.0, 6.0, 10.0]), np.array([9.0, 6.0, 12.0, 15.0])
+_WIND_TOPS_KM, _WIND_M = np.array([0.0, 2.0, 6.0, 10.0]), np.array([14.0, 10.0, 19.0, 24.0])
 # Troughs and ridges bend the field, by this much at 100 km in the second and third order. On the ground it is less.
 _BEND_M, _TWIST_M, _GROUND_BEND_SHARE = 1.5, 0.25, 0.35
 _UNIT_M = 100_000.0
 # The terms that are the same everywhere come first. The weather changes them more slowly than it does the others.
 COLUMN_TERMS = 1 + _LAYERS
 TERMS = COLUMN_TERMS + 2 * len(_WIND_M) + 3 + 4
-COLUMN_TIME_S, SIDEWAYS_TIME_S = 80 * 3600.0, 10 * 3600.0
+COLUMN_TIME_S, SIDEWAYS_TIME_S = 80 * 3600.0, 20 * 3600.0
 
 
 def _prior() -> Floats:

@@ -21,7 +21,7 @@ LEG_RISE_M, LEG_LENGTH_M, LEG_S, MAX_LEGS = 700.0, 40_000.0, 600.0, 256
 OFFSET_M, HIGH_OFFSET_M, WANDER_M, WANDER_S, LEG_NOISE_M = 7.0, 7.0, 9.0, 200.0, 3.0
 # About one aircraft in fifteen is hundreds of metres off. That adds this share of the variance with which the others
 # can check an aircraft, and at most this much. One that is beyond so many sigmas of them is taken to be such a one.
-UNCHECKED_SHARE, UNCHECKED_M, WRONG_SIGMAS = 0.25, 65.0, 2.5
+UNCHECKED_SHARE, UNCHECKED_M, WRONG_SIGMAS = 0.1, 55.0, 2.0
 # So many aircraft can show that the usual offset is larger. A standard normal's square has this median.
 TELLING_AIRCRAFT, _MEDIAN_SQUARE = 6, 0.455
 # With nothing heard for the first time the field begins to fade, and by the second it is gone.

@@ -31,8 +31,8 @@ FADING_S, RETURNING_S = 1200.0, 120.0
 FRONT_RAD = 2 * REFRACTION_SPREAD_RAD
 # A tracker's horizontal error is about this share of its radars' range, until the matcher has measured it.
 MISS_PER_RANGE = 0.005
-# The atmosphere changes slowly, and fitting it is most of a round's work. So is it fitted less often, once it is known.
-FIELD_EVERY_S, FIRST_FIELDS_S = 60.0, 900.0
+# Fitting the atmosphere is most of a round's work. It is fitted only this often, once so many aircraft vouch for it.
+FIELD_EVERY_S, VOUCHING_AIRCRAFT = 60.0, 6
 
 
 class LiveStage:
@@ -54,8 +54,18 @@ class LiveStage:
         model, matcher = self._estimator.model, self._matcher
         while True:
             done = adjust(
-                *(model.site, model.radars, self._estimator.state, updates, estimates, answers),
-                *(matcher.sampling, matcher.samples, self._sample_terms, self._terms, self._lessons, *self._field),
+                model.site,
+                model.radars,
+                self._estimator.state,
+                updates,
+                estimates,
+                answers,
+                matcher.sampling,
+                matcher.samples,
+                self._sample_terms,
+                self._terms,
+                self._lessons,
+                *self._field,
             )
             if done < 0:
                 return
@@ -111,7 +121,9 @@ class LiveStage:
         now = self._matcher.now
         for match in matches:
             atmosphere.note(match, self._matcher.samples[match.rows])
-        if self._elapsed_s < FIRST_FIELDS_S or not abs(now - self._lessons["field_time"][0]) < FIELD_EVERY_S:
+        if (matches and len(self._field.tracks) < VOUCHING_AIRCRAFT) or not abs(
+            now - self._lessons["field_time"][0]
+        ) < FIELD_EVERY_S:
             self._field = atmosphere.field(now)
             self._lessons["field_time"] = now if self._field.weights.any() else math.nan
 
