@@ -73,7 +73,15 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # Of a pressure altitude's error, the atmosphere leaves little but each aircraft's own offset, which a large network
 # would learn by heart. Some aircraft report a wrong height.
-PRESSURE_PRESET = {"filters": 8, "units": 8, "epochs": 40, "patience": 0, "weight_decay": 0.3, "loss": "huber"}
+PRESSURE_PRESET = {
+    "filters": 8,
+    "units": 8,
+    "epochs": 80,
+    "patience": 0,
+    "learning_rate": 0.012,
+    "weight_decay": 1.0,
+    "loss": "huber",
+}
 # No radar measured it, so these cannot be changed.
 NO_RADARS = {"physics": False, "self_calibration": False, "aspect": False, "snr": False}
 

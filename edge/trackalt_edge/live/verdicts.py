@@ -22,7 +22,9 @@ LEAST_BOUND_SCALE = 0.6
 NOTABLE_BOUND_SCALE = 1.3
 # How well aircraft know their height differs between fleets and seasons, so for pressure altitude the bounds follow the
 # errors closely. Their usual scale starts here, counts for this many independent errors, and moves over this long.
-FIRST_AIR_SCALE, USUAL_AIR_ERRORS, USUAL_AIR_S = 1.4, 8.0, 1800.0
+FIRST_AIR_SCALE, USUAL_AIR_ERRORS, USUAL_AIR_S = 1.6, 8.0, 1800.0
+# A share that is taken from few aircraft, and without the worst, holds for somewhat fewer of the others.
+AIR_COVERAGE = 0.965
 # Correcting does harm if it makes the RMSE this much worse, and so many of at least so many aircraft.
 HARM_RATIO, HARMED_SHARE, LEAST_HARMED = 1.15, 2 / 3, 4
 # An offset is named from this share of the tracker's error and of the bound on, if it is that even among the aircraft.
@@ -103,7 +105,7 @@ class Watch:
         if not trusted["ratios"].any():
             return self._usual_scale
         errors = trusted["scored_s"].sum() / CORRELATED_S
-        shown = max(_ratios_at(trusted, [COVERAGE])[0], LEAST_BOUND_SCALE)
+        shown = max(_ratios_at(trusted, [AIR_COVERAGE])[0], LEAST_BOUND_SCALE)
         scale = float((errors * shown + USUAL_AIR_ERRORS * self._usual_scale) / (errors + USUAL_AIR_ERRORS))
         self._usual_scale += (scale - self._usual_scale) * ROUND_S / USUAL_AIR_S
         return scale
