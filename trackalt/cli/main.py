@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import click
 
-from trackalt.cli import bench, data, demo, deploy, flash, harness, line, models, record
+from trackalt.cli import bench, data, demo, deploy, evaluate, flash, harness, line, models, record
 from trackalt.cli.command import show
 from trackalt_bridge.errors import InputError, printable
 
@@ -44,7 +44,7 @@ def cli() -> None:
     """Learn a multiradar tracker's altitude error, and correct it. Start with `trackalt demo`."""
 
 
-for module in (demo, data, models, record, line, flash, harness, deploy, bench):
+for module in (demo, data, models, evaluate, record, line, flash, harness, deploy, bench):
     for command in module.COMMANDS:
         cli.add_command(command)
 

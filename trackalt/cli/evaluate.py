@@ -1,0 +1,57 @@
+"""The command that scores a model against truth."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+
+import click
+
+from trackalt import api
+from trackalt.cli.command import INPUT, OUTPUT, command, show
+from trackalt.cli.options import feed_options, json_option, truth_datum_option, truth_option
+from trackalt_bridge.feed import Feed
+
+log = logging.getLogger("trackalt")
+
+
+@command()
+@click.argument("model", type=INPUT)
+@click.argument("tracks", nargs=-1, required=True, type=INPUT)
+@truth_option
+@truth_datum_option
+@feed_options
+@json_option
+@click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a report: one page that opens offline.")
+@click.option("--pairs", type=OUTPUT, metavar="FILE.csv", help="Also write each matched update beside its truth.")
+@click.option("--live", is_flag=True, help="Hear two thirds of the aircraft as live truth, and score the rest.")
+def evaluate(
+    model: Path,
+    tracks: tuple[Path, ...],
+    truth: tuple[Path, ...],
+    feed: Feed,
+    truth_datum: str | None,
+    as_json: bool,
+    report: Path | None,
+    pairs: Path | None,
+    live: bool,
+) -> None:
+    """Score MODEL on TRACKS against a truth log."""
+    from trackalt_analysis.pairs_file import write_pairs
+
+    evaluation = api.evaluate(model, tracks, truth or None, feed, truth_datum, live=live)
+    figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
+    if evaluation.without_live:
+        figures["without_live"] = dataclasses.asdict(evaluation.without_live)
+    show(json.dumps(figures) if as_json else evaluation.table())
+    if pairs:
+        write_pairs(evaluation, pairs)
+        log.info("Wrote %s.", pairs)
+    if report:
+        from trackalt_analysis.report import write_report
+
+        write_report(evaluation, report)
+        log.info("Wrote %s.", report)
+
+
+COMMANDS = [evaluate]
