@@ -129,14 +129,19 @@ def evaluate(
     truth_datum: str | None = None,
     columns: Files = (),
     live: bool = False,
+    against: File | None = None,
 ) -> "Evaluation":
-    """Score a model on a recording, through the device's engine. With `live`, it hears two thirds of the aircraft."""
+    """Score a model on a recording, through the device's engine. With `live`, it hears two thirds of the aircraft.
+
+    `against` is an older model, to be scored on the same flights.
+    """
     from trackalt_analysis import evaluation
     from trackalt_edge.model.file import load_model
 
     loaded, feed = load_model(Path(model)), _mapped(feed, columns)
+    old = None if against is None else load_model(Path(against))
     with _as_files(tracks=tracks, truth=truth) as files:
-        return evaluation.evaluate(loaded, files["tracks"], files["truth"], feed, truth_datum, live)
+        return evaluation.evaluate(loaded, files["tracks"], files["truth"], feed, truth_datum, live, old)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from trackalt import api
 from trackalt_analysis.evaluation import Evaluation
 from trackalt_analysis.matching.match import match
 from trackalt_analysis.report import charts, write_report
-from trackalt_analysis.report.samples import samples_of
+from trackalt_analysis.report.places import placed_samples_of
 from trackalt_analysis.scores import score
 from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude, truth_is_pressure_too
 from trackalt_analysis.simulator import SUMMER, WINTER, Air, Scenario, simulate, simulate_site
@@ -123,7 +123,7 @@ def test_report_shows_the_air_and_nothing_of_radars(winter, tmp_path):
     words = re.sub('src="[^"]*"', "", (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert "other aircraft's truth" in words and "Against height" in words and "Against time" in words
     assert not re.search("(?i)radar|elevation|SNR|answered again", words)
-    samples = samples_of(evaluation)
+    samples = placed_samples_of(evaluation)
     assert 150 < np.ptp(samples["east_km"]) < 500
     _, real, given = charts.field_by_height(samples).axes[0].lines
     assert given.get_xdata() == pytest.approx(above_m(WINTER, given.get_ydata()), abs=2)

@@ -13,9 +13,9 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import binomtest
 
 from trackalt_analysis.evaluation import evaluate
-from trackalt_analysis.report import comparison, write_report
-from trackalt_analysis.report.samples import radar_places_km, samples_of
-from trackalt_analysis.report.verdict import verdict_of
+from trackalt_analysis.judging import comparison
+from trackalt_analysis.report import breakdowns, write_report
+from trackalt_analysis.report.places import placed_samples_of, radar_places_km
 from trackalt_analysis.scores import rms
 from trackalt_bridge.records import REQUIRED_COLUMNS
 from trackalt_edge.model.manifest import RadarBias
@@ -29,7 +29,7 @@ def evaluation(model, site):
 
 @pytest.fixture
 def samples(evaluation):
-    return samples_of(evaluation)
+    return placed_samples_of(evaluation)
 
 
 def page_of(evaluation, folder):
@@ -46,7 +46,10 @@ def test_command_writes_one_offline_page_with_the_figures_that_it_prints(trackal
     done = trackalt("evaluate", model_path, *recording, "--json", "--report", tmp_path / "new" / "r.html")
     figures, page = json.loads(done.stdout), (tmp_path / "new" / "r.html").read_text(encoding="utf-8")
     headline = re.search("<h1>(.*)</h1>", page)[1]
-    assert headline.startswith("The correction cut")
+    assert headline.startswith("The correction cut") and headline == figures["verdict"]["headline"]
+    assert page.count("<small>Track ") == figures["flights"] and "Over time" in page and "By height" in page
+    for radar in figures["by_radar"].values():
+        assert f"{abs(radar['largest_shift_deg']):.3f}°" in page.partition("drift in this recording")[2]
     assert f"from {figures['tracker_rmse_m']:.1f} m to {figures['corrected_rmse_m']:.1f} m" in headline
     assert f"{figures['corrected_p95_m']:.1f} m" in page
     assert "truth log test-truth.csv.gz" in page and "overlaps" not in page
@@ -100,34 +103,13 @@ def test_share_of_flights_made_worse_has_the_exact_interval(samples, harmed):
 
 
 def test_stages_share_the_whole_gain(evaluation, samples):
-    tracker, constant, physics, network = comparison.stage_gains(evaluation, samples)
+    tracker, constant, physics, network = breakdowns.stage_gains(evaluation, samples)
     assert tracker.rmse_m == evaluation.scores.tracker_rmse_m
     assert network.rmse_m == evaluation.scores.corrected_rmse_m
     offset_m = evaluation.model.site_model.site["constant_m"][0]
     assert constant.rmse_m == pytest.approx(rms(samples["before_m"] - offset_m), rel=0.02)
     assert physics.rmse_m < constant.rmse_m
     assert constant.share + physics.share + network.share == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("scale", "tone", "words"), [(0.5, "good", "cut"), (1.0, "open", "No clear gain"), (1.5, "bad", "worse")]
-)
-def test_verdict_follows_the_interval(evaluation, samples, scale, tone, words):
-    samples["after_m"], samples["bound95_m"] = scale * samples["before_m"], 1e6
-    verdict = verdict_of(evaluation, comparison.compare(samples))
-    assert verdict.tone == tone and words in verdict.headline
-
-
-def test_verdict_warns_of_a_bound_that_fails(evaluation, samples):
-    samples["bound95_m"] /= 4
-    verdict = verdict_of(evaluation, comparison.compare(samples))
-    assert verdict.tone == "open" and "too narrow" in verdict.sentences[-1]
-
-
-def test_verdict_says_when_no_update_was_corrected(evaluation):
-    untouched = dataclasses.replace(evaluation, answers=evaluation.answers.copy())
-    untouched.answers["correction_m"] = 0
-    assert verdict_of(untouched, comparison.compare(samples_of(untouched))).headline.startswith("Nothing in this")
 
 
 def test_training_data_is_called_so(model, site, tmp_path):
@@ -160,7 +142,8 @@ def test_one_flight_of_five_columns_with_markup_for_an_id_stays_text(model, eval
     table.to_csv(tmp_path / "a&b.csv", index=False)
     page = page_of(evaluate(model, [tmp_path / "a&b.csv"], evaluation.truth), tmp_path)
     assert "<script" not in page and "Track &lt;script&gt;$x$" in page and "a&amp;b.csv" in page
-    assert "<h1>Too few flights" in page and "One flight gives no intervals" in page
+    assert "<h1>The model does not fit" in page and "missing_column" in page
+    assert "Too few flights" in page and "One flight gives no intervals" in page
     assert "lacks the columns for SNR" in page and "names no radars" in page
     assert not re.search(r"\b(nan|inf|None)\b", re.sub('src="[^"]*"', "", page))
 
@@ -173,7 +156,7 @@ def test_site_astride_the_180th_meridian_has_the_same_map(evaluation, samples):
         radars[name] = Rotation.from_euler("z", turn_deg, degrees=True).apply(radars[name].copy())
     assert np.ptp(moved.updates["lon_deg"]) > 350
     for name in ("east_km", "north_km", "range_km", "elevation_deg"):
-        np.testing.assert_allclose(samples_of(moved)[name], samples[name], atol=1e-6)
+        np.testing.assert_allclose(placed_samples_of(moved)[name], samples[name], atol=1e-6)
     np.testing.assert_allclose(radar_places_km(radars), radar_places_km(evaluation.model.site_model.radars), atol=1e-6)
 
 

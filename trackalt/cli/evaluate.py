@@ -1,6 +1,5 @@
 """The command that scores a model against truth."""
 
-import dataclasses
 import json
 import logging
 from pathlib import Path
@@ -25,6 +24,7 @@ log = logging.getLogger("trackalt")
 @click.option("--report", type=OUTPUT, metavar="FILE.html", help="Also write a report: one page that opens offline.")
 @click.option("--pairs", type=OUTPUT, metavar="FILE.csv", help="Also write each matched update beside its truth.")
 @click.option("--live", is_flag=True, help="Hear two thirds of the aircraft as live truth, and score the rest.")
+@click.option("--against", type=INPUT, metavar="OLD", help="Compare with this model, on the same flights.")
 def evaluate(
     model: Path,
     tracks: tuple[Path, ...],
@@ -35,15 +35,25 @@ def evaluate(
     report: Path | None,
     pairs: Path | None,
     live: bool,
+    against: Path | None,
 ) -> None:
-    """Score MODEL on TRACKS against a truth log."""
+    """Score MODEL on TRACKS against a truth log.
+
+    The exit status is 1 if the model does harm, does not fit, has bounds that clearly fail, or is clearly worse
+    than OLD.
+    """
+    from trackalt_analysis.judging.figures import figures_of
+    from trackalt_analysis.judging.verdict import verdict_of
     from trackalt_analysis.pairs_file import write_pairs
 
-    evaluation = api.evaluate(model, tracks, truth or None, feed, truth_datum, live=live)
-    figures = dataclasses.asdict(evaluation.scores) | {"warnings": evaluation.warnings}
-    if evaluation.without_live:
-        figures["without_live"] = dataclasses.asdict(evaluation.without_live)
-    show(json.dumps(figures) if as_json else evaluation.table())
+    evaluation = api.evaluate(model, tracks, truth or None, feed, truth_datum, live=live, against=against)
+    verdict = verdict_of(evaluation)
+    if as_json:
+        show(json.dumps(figures_of(evaluation, verdict)))
+    else:
+        table = evaluation.table()
+        unsaid = [sentence for sentence in verdict.sentences if sentence not in table]
+        show("\n".join([table, "", "FAILED. " * (not verdict.passed) + verdict.headline, *unsaid]))
     if pairs:
         write_pairs(evaluation, pairs)
         log.info("Wrote %s.", pairs)
@@ -52,6 +62,8 @@ def evaluate(
 
         write_report(evaluation, report)
         log.info("Wrote %s.", report)
+    if not verdict.passed:
+        raise SystemExit(1)
 
 
 COMMANDS = [evaluate]

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from trackalt_analysis.by_track import Ints
-from trackalt_analysis.report.samples import Samples, is_within_bound
+from trackalt_analysis.judging.samples import Samples, is_within_bound
 from trackalt_analysis.screening.legs import weighted_quantile
 from trackalt_bridge.records import NEW_TRACK_AFTER_S, WINDOW_UPDATES, Floats
 from trackalt_edge.model.manifest import RadarBias
@@ -67,11 +67,26 @@ def error_by(samples: Samples, field: str, label: str) -> Figure | None:
     by, before_m2, after_m2 = _binned_means(
         samples[field][known], samples["before_m"][known] ** 2, samples["after_m"][known] ** 2
     )
+    return _rmse_chart(label, by, before_m2, after_m2)
+
+
+def _rmse_chart(label: str, by: Floats, before_m2: Floats, after_m2: Floats) -> Figure:
     figure, axes = _chart(label, "RMSE (m)")
     axes.plot(by, np.sqrt(before_m2), "s-", color=TRACKER, label="tracker", markersize=4)
     axes.plot(by, np.sqrt(after_m2), "o-", color=CORRECTED, label="corrected", markersize=4)
-    axes.set_ylim(0, 1.08 * np.sqrt(max(before_m2.max(), after_m2.max(), 1.0)))
+    axes.set_ylim(0, 1.08 * np.sqrt(max(np.nanmax(before_m2), np.nanmax(after_m2), 1.0)))
     return figure
+
+
+def error_over_time(samples: Samples) -> Figure:
+    """In equal spans of time, with a gap where nothing matched."""
+    hours = (samples["time"] - samples["time"].min()) / 3600
+    span = _equal_spans(hours, TIME_SPANS)
+    counts = np.where(np.bincount(span) > 0, np.bincount(span), np.nan)
+    when, before_m2, after_m2 = (
+        np.bincount(span, each) / counts for each in (hours, samples["before_m"] ** 2, samples["after_m"] ** 2)
+    )
+    return _rmse_chart("time from the first match (h)", when, before_m2, after_m2)
 
 
 def error_maps(samples: Samples, radars: Sequence[RadarBias], places_km: Floats) -> list[Figure]:

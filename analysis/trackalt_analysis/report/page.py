@@ -8,12 +8,13 @@ import jinja2
 import numpy as np
 
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.report import charts, comparison
-from trackalt_analysis.report.samples import Samples, is_of_pressure, radar_places_km, samples_of
-from trackalt_analysis.report.verdict import verdict_of
+from trackalt_analysis.judging import comparison
+from trackalt_analysis.judging.samples import Samples, is_of_pressure
+from trackalt_analysis.judging.verdict import verdict_of
+from trackalt_analysis.report import breakdowns, charts
+from trackalt_analysis.report.places import placed_samples_of, radar_places_km
 from trackalt_analysis.scores import RESAMPLES
 from trackalt_bridge.atomic import replacing
-from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import WINDOW_UPDATES
 
 # Each is a field of the samples, its name, and its axis.
@@ -48,9 +49,10 @@ def _template() -> jinja2.Template:
 def _on_the_radars(evaluation: Evaluation, samples: Samples) -> dict[str, object]:
     model = evaluation.model
     return {
-        "stages": comparison.stage_gains(evaluation, samples),
+        "stages": breakdowns.stage_gains(evaluation, samples),
         "maps": charts.error_maps(samples, model.manifest.training.radars, radar_places_km(model.site_model.radars)),
         "breakdowns": [(name, charts.error_by(samples, field, label)) for field, name, label in BREAKDOWNS],
+        "drifts": evaluation.drifts(),
         "by_radar": comparison.by_radar(samples),
     }
 
@@ -66,20 +68,21 @@ def _on_the_air(samples: Samples) -> dict[str, object]:
 
 def write_report(evaluation: Evaluation, path: Path, simulated: bool = False) -> None:
     """Write the page. With `simulated`, it says that the flights were not real."""
-    samples, model = samples_of(evaluation), evaluation.model
-    if not len(samples):
-        raise InputError("No matched update has an altitude, so there is nothing to report. Check the alt_m column.")
+    samples, model = placed_samples_of(evaluation), evaluation.model
     compared, pressure = comparison.compare(samples), is_of_pressure(evaluation)
     page = _template().render(
         evaluation=evaluation,
         manifest=model.manifest,
         simulated=simulated,
-        verdict=verdict_of(evaluation, compared),
+        verdict=verdict_of(evaluation, samples),
         compared=compared,
-        flights=[(each, charts.flight_chart(each.samples)) for each in comparison.telling_flights(evaluation, samples)],
+        flights=[(each, charts.flight_chart(each.samples)) for each in breakdowns.telling_flights(evaluation, samples)],
+        listed_flights=breakdowns.listed_flights(evaluation, samples),
+        time_chart=charts.error_over_time(samples),
+        height_chart=charts.error_by(samples, "true_alt_m", "true altitude (m)"),
         pressure=pressure,
         **(_on_the_air(samples) if pressure else _on_the_radars(evaluation, samples)),
-        by_status=comparison.by_status(samples),
+        by_status=breakdowns.by_status(samples),
         coverage_chart=charts.coverage_chart(samples),
         window_chart=charts.window_chart(samples),
         resamples=RESAMPLES,

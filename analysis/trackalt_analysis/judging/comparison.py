@@ -1,14 +1,13 @@
 """Tracker against corrected in numbers, with intervals from resampling whole flights."""
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from trackalt_analysis.by_track import Ints, in_order_of_appearance
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.report.samples import Samples, is_within_bound
+from trackalt_analysis.judging.samples import Samples, is_within_bound
 from trackalt_analysis.scores import (
     WORSE_RATIO,
     interval,
@@ -18,22 +17,12 @@ from trackalt_analysis.scores import (
     rms,
     rmse_gain_interval,
 )
-from trackalt_bridge.records import Floats, Status, track_ids
+from trackalt_bridge.records import Floats
 from trackalt_bridge.values import radar_name
-from trackalt_edge.engine import Engine
-from trackalt_edge.site_model import Stage
 
-STAGE_LABELS = {
-    Stage.NONE: "Tracker alone",
-    Stage.CONSTANT: "Constant offset",
-    Stage.PHYSICS: "Physics stage",
-    Stage.NETWORK: "CNN-LSTM",
-}
 # Resampled percentiles are read from a histogram with edges at these quantiles, closer together in the tail.
 EDGE_QUANTILES = np.append(1 - np.geomspace(1, 1e-4, 400), 1.0)
 MOST_RADAR_ROWS = 32
-PICKS = ("typical (median gain)", "best (most gain)", "worst (least gain)", "most error left")
-UNCORRECTED_PICKS = ("typical (median error)", "least error", "most error")
 
 
 @dataclass(frozen=True)
@@ -53,19 +42,12 @@ class Measure:
 
 @dataclass(frozen=True)
 class Comparison:
+    updates: int
     flights: int
     measures: list[Measure]
     gain_m: Estimate  # of RMSE
     flights_worse: Estimate  # a share
     coverage95: Estimate
-
-
-@dataclass(frozen=True)
-class StageGain:
-    name: str
-    rmse_m: float
-    gain_m: Estimate | None  # over the stage before
-    share: float | None  # of the whole gain, where there is one
 
 
 @dataclass(frozen=True)
@@ -85,14 +67,7 @@ class Group:
         return cls(name, len(samples), *errors_m, samples["bound95_m"].mean(), is_within_bound(samples).mean())
 
 
-@dataclass(frozen=True)
-class FlightScore:
-    track_ids: list[str]
-    samples: Samples
-    summary: Group
-
-
-class _Flights:
+class Flights:
     """Figures with their intervals over these flights."""
 
     def __init__(self, flight: Ints) -> None:
@@ -119,9 +94,25 @@ class _Flights:
         return self._estimate(percentile_m(errors_m, share), edges_m[np.argmax(below > share * below[:, -1:], axis=1)])
 
 
-def _gain_m(before_m: Floats, after_m: Floats, flight: Ints) -> Estimate:
+def _allowing_for_few(estimate: Estimate, flight: Ints, least: float = -np.inf, most: float = np.inf) -> Estimate:
+    """Resampling a few flights gives too narrow an interval, so widen it as Student's t does the normal one.
+
+    Short flights beside a long one count for less than one each, by Kish's effective sample size.
+    """
+    if estimate.interval is None:
+        return estimate
+    sizes = np.bincount(flight).astype(float)
+    count = max(sizes.sum() ** 2 / (sizes**2).sum(), 2.0)
+    widening = np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975)
+    low, high = np.clip(estimate.value + widening * (np.array(estimate.interval) - estimate.value), least, most)
+    return Estimate(estimate.value, (float(low), float(high)))
+
+
+def rmse_gain_m(before_m: Floats, after_m: Floats, flight: Ints) -> Estimate:
+    """Paired: each resample takes the same flights for both."""
     interval_m = rmse_gain_interval(before_m, after_m, flight)
-    return Estimate(rms(before_m) - rms(after_m), interval_m if np.isfinite(interval_m).all() else None)
+    gain_m = Estimate(rms(before_m) - rms(after_m), interval_m if np.isfinite(interval_m).all() else None)
+    return _allowing_for_few(gain_m, flight)
 
 
 def _share(count: int, flights: int) -> Estimate:
@@ -132,7 +123,7 @@ def _share(count: int, flights: int) -> Estimate:
 
 
 def compare(samples: Samples) -> Comparison:
-    flights = _Flights(samples["flight"])
+    flights = Flights(samples["flight"])
     before_m, after_m = errors_m = samples["before_m"], samples["after_m"]
     measures = [
         Measure("RMSE", *map(flights.rms, errors_m)),
@@ -142,39 +133,21 @@ def compare(samples: Samples) -> Comparison:
     ]
     worse = flights.sums(after_m**2) > WORSE_RATIO**2 * flights.sums(before_m**2)
     return Comparison(
+        len(samples),
         len(worse),
         measures,
-        _gain_m(before_m, after_m, samples["flight"]),
+        rmse_gain_m(before_m, after_m, samples["flight"]),
         _share(int(worse.sum()), len(worse)),
-        flights.mean(is_within_bound(samples).astype(float)),
+        _allowing_for_few(flights.mean(is_within_bound(samples).astype(float)), flights.flight, 0, 1),
     )
 
 
-def _errors_up_to_m(stage: Stage, evaluation: Evaluation, samples: Samples) -> Floats:
-    """The errors of the same engine, stopped at an earlier stage."""
-    model = evaluation.model
-    site_model = model.site_model.copy()
-    site_model.site["stage"] = stage
-    stopped = dataclasses.replace(model, site_model=site_model)
-    corrections_m = Engine(stopped).answer(evaluation.updates)["correction_m"]
-    return np.asarray(samples["before_m"] - np.nan_to_num(corrections_m[samples["row"]]))
-
-
-def stage_gains(evaluation: Evaluation, samples: Samples) -> list[StageGain]:
-    """The stages that the model uses, each against the one before."""
-    site = evaluation.model.site_model.site[0]
-    earlier_m = samples["before_m"]
-    whole_m = rms(earlier_m) - rms(samples["after_m"])
-    gains = [StageGain(STAGE_LABELS[Stage.NONE], rms(earlier_m), None, None)]
-    for stage in map(Stage, range(Stage.CONSTANT, site["stage"] + 1)):
-        if stage == Stage.PHYSICS and not site["uses_physics"]:
-            continue
-        errors_m = samples["after_m"] if stage == site["stage"] else _errors_up_to_m(stage, evaluation, samples)
-        gain_m = _gain_m(earlier_m, errors_m, samples["flight"])
-        share = gain_m.value / whole_m if whole_m > 0 else None
-        gains.append(StageGain(STAGE_LABELS[stage], rms(errors_m), gain_m, share))
-        earlier_m = errors_m
-    return gains
+def gain_over_old_m(evaluation: Evaluation, samples: Samples) -> Estimate | None:
+    """The old model's RMSE less this one's, if there is an old one."""
+    if not evaluation.against:
+        return None
+    old_m = samples["before_m"] - np.nan_to_num(evaluation.against.answers["correction_m"][samples["row"]])
+    return rmse_gain_m(old_m, samples["after_m"], samples["flight"])
 
 
 def by_radar(samples: Samples) -> list[Group]:
@@ -183,27 +156,3 @@ def by_radar(samples: Samples) -> list[Group]:
     ids, counts = np.unique(radar_id[np.isfinite(radar_id)], return_counts=True)
     busiest = np.sort(ids[np.argsort(-counts)[:MOST_RADAR_ROWS]])
     return [Group.of(radar_name(each), samples[radar_id == each]) for each in busiest]
-
-
-def by_status(samples: Samples) -> list[Group]:
-    status = samples["status"]
-    return [Group.of(Status(each).name.lower(), samples[status == each]) for each in np.unique(status)]
-
-
-def telling_flights(evaluation: Evaluation, samples: Samples) -> list[FlightScore]:
-    """The median, the best and the worst flight by RMSE gained, and the one with most error left. None twice."""
-    every = _Flights(samples["flight"])
-    before_m, after_m = (np.sqrt(every.sums(samples[name] ** 2) / every.sizes) for name in ("before_m", "after_m"))
-    ranked = np.lexsort((-after_m, before_m - after_m))
-    picks = [ranked[len(ranked) // 2], ranked[-1], ranked[0], after_m.argmax()]
-    titles = UNCORRECTED_PICKS if np.array_equal(before_m, after_m) else PICKS
-    names: dict[int, list[str]] = {}
-    for name, pick in zip(titles, picks, strict=False):
-        names.setdefault(int(pick), []).append(name)
-    flights = []
-    for pick, own_names in names.items():
-        own = samples[every.flight == pick]
-        ids = [each.decode(errors="replace") for each in np.unique(track_ids(evaluation.updates)[own["row"]])]
-        name = ", and ".join(own_names).capitalize() if len(ranked) > 1 else "The only flight"
-        flights.append(FlightScore(ids, own, Group.of(name, own)))
-    return flights

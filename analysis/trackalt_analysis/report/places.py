@@ -1,34 +1,18 @@
-"""The matched updates of an evaluation, each with its errors and how its radar saw it."""
+"""Where each sample is on the report's map, and how its radar saw it."""
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import track_numbers
 from trackalt_analysis.evaluation import Evaluation
+from trackalt_analysis.judging.samples import Samples, is_of_pressure, samples_of
 from trackalt_analysis.matching.flight_paths import earth_centred_m
-from trackalt_analysis.scores import window_mean
-from trackalt_bridge.feed import PRESSURE
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
 from trackalt_edge.estimation import geometry, physics
 from trackalt_edge.estimation.arithmetic import clipped, length
 from trackalt_edge.site_model import Radars, Sites
-
-SAMPLE = np.dtype(
-    [
-        *((name, "i8") for name in ("row", "flight", "status")),
-        *((name, "f8") for name in ("time", "true_alt_m", "radar_id", "snr_db", "bound95_m")),
-        *((name, "f8") for name in ("before_m", "after_m")),  # true minus reported altitude
-        *((name, "f8") for name in ("real_window_m", "window_error_m")),
-        *((name, "f8") for name in ("east_km", "north_km")),  # of the first radar, if any, so no meridian cuts the map
-        *((name, "f8") for name in ("range_km", "elevation_deg", "aspect_deg")),
-    ],
-    align=True,
-)
-Samples: TypeAlias = NDArray[np.void]
 
 # A target slower than this has no heading to speak of.
 LEAST_SPEED_MPS = 1.0
@@ -56,32 +40,15 @@ def _fill_geometry(sites: Sites, radars: Radars, updates: Updates, samples: Samp
             sample.aspect_deg = math.degrees(math.acos(clipped(cosine, -1.0, 1.0)))
 
 
-def samples_of(evaluation: Evaluation) -> Samples:
-    """The same updates as `score` counts, with empty answers taken the same way."""
-    updates, answers, matching = evaluation.updates, evaluation.answers, evaluation.matching
-    before_m = matching.true_alt_m - updates["alt_m"]
-    rows = np.flatnonzero(np.isfinite(before_m))
-    samples = np.zeros(len(rows), SAMPLE)
-    samples["row"], samples["flight"], samples["status"] = rows, matching.flight[rows], answers["status"][rows]
-    samples["true_alt_m"], samples["before_m"] = matching.true_alt_m[rows], before_m[rows]
-    samples["after_m"] = before_m[rows] - np.nan_to_num(answers["correction_m"][rows])
-    for name in ("time", "radar_id", "snr_db"):
-        samples[name] = updates[name][rows]
-    for name in ("bound95_m", "window_error_m"):
-        samples[name] = np.nan_to_num(answers[name][rows])
-    samples["real_window_m"] = window_mean(np.abs(samples["before_m"]), track_numbers(updates[rows]))
+def placed_samples_of(evaluation: Evaluation) -> Samples:
+    samples, updates = samples_of(evaluation), evaluation.updates
     site_model = evaluation.model.site_model
     if not is_of_pressure(evaluation):
         _fill_geometry(site_model.site, site_model.radars, updates, samples)
-    elif len(rows):
-        samples["east_km"], samples["north_km"] = _from_the_middle_km(updates[rows])
+    else:
+        samples["east_km"], samples["north_km"] = _from_the_middle_km(updates[samples["row"]])
         samples["range_km"] = samples["elevation_deg"] = samples["aspect_deg"] = np.nan
     return samples
-
-
-def is_of_pressure(evaluation: Evaluation) -> bool:
-    """Whether the model corrects pressure altitude, and so knows nothing of radars."""
-    return evaluation.model.manifest.training.altitude == PRESSURE
 
 
 def _from_the_middle_km(updates: Updates) -> Floats:
@@ -99,7 +66,3 @@ def radar_places_km(radars: NDArray[np.void]) -> Floats:
     return np.asarray(
         (radars["position_m"] - first["position_m"]) @ np.transpose([first["east"], first["north"]]) / 1e3
     )
-
-
-def is_within_bound(samples: Samples) -> NDArray[np.bool_]:
-    return np.asarray(np.abs(samples["after_m"]) <= samples["bound95_m"])

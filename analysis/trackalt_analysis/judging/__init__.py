@@ -1,0 +1,1 @@
+"""What an evaluation shows: its figures with their intervals, and the one verdict. Nothing here draws."""
