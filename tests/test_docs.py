@@ -11,7 +11,7 @@ from trackalt_analysis.simulator import simulate_site
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    *(ROOT / folder / "README.md" for folder in (".", "hardware", "benchmarks")),
+    *(ROOT / folder / "README.md" for folder in (".", "hardware", "firmware_bridge", "benchmarks")),
     *sorted(ROOT.glob("docs/**/*.md")),
 ]
 
