@@ -24,7 +24,7 @@ from trackalt_edge.model.file import load_model, save_model
 
 MODEL_SOURCES = ("train/**/*.py", "convert/**/*.py", "analysis/*/simulator/*.py", "edge/**/*.py", "tests/conftest.py")
 # These use their process's descriptors or signals, or start ssh on them.
-OWN_PROCESS = ("bench", "demo", "deploy", "record", "rollback", "run", "status")
+OWN_PROCESS = ("bench", "demo", "deploy", "fetch", "record", "rollback", "run", "status")
 # Two workers take files in this order, so that neither is left with a long one at the end. The first trains both
 # models. The next few need none, and so keep the other worker from waiting.
 LONGEST_FIRST = (

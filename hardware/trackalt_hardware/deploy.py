@@ -68,6 +68,7 @@ class DeviceStatus(msgspec.Struct):
     restarts: int
     status: dict[str, Any] | None
     takes_options: bool = False  # the agent of 0.1.0 does not
+    flashed_arguments: list[str] = []
 
     @property
     def running(self) -> bool:
@@ -155,19 +156,21 @@ class Device:
         kept = {option: values for option, values in old.options.items() if option not in without}
         new = replace(given, options=kept | given.options)
         new.check()
-        if pins := {FULL_UART, MINI_UART} & set(new.ports) - set(old.ports):
+        flashed = replace(given, options=options_of(before.flashed_arguments))
+        if pins := {FULL_UART, MINI_UART} & set(new.ports) - {*old.ports, *flashed.ports}:
             raise InputError(f"{pins.pop()} needs changes to the card's boot files. Give it to `trackalt flash`.")
         given.warn()
         return new
 
-    def _run(self, script: str, command: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> bytes:
+    def ssh_command(self, script: str, argument: str) -> list[str]:
+        """What runs a shell script on the device, with `argument` as its $1."""
         if not (ssh := shutil.which("ssh")):
             raise InputError("There is no `ssh` on the PATH. Install the OpenSSH client.")
         config = ("-F", str(self.ssh_config)) if self.ssh_config else ()
-        remote = shlex.join(["sh", "-c", script, "sh", command])
-        result = subprocess.run(
-            [ssh, *config, *_SSH_OPTIONS, "--", self.host, remote], stdin=stdin, stdout=subprocess.PIPE
-        )
+        return [ssh, *config, *_SSH_OPTIONS, "--", self.host, shlex.join(["sh", "-c", script, "sh", argument])]
+
+    def _run(self, script: str, command: str, stdin: IO[bytes] | int = subprocess.DEVNULL) -> bytes:
+        result = subprocess.run(self.ssh_command(script, command), stdin=stdin, stdout=subprocess.PIPE)
         if result.returncode == 0:
             return result.stdout
         if result.returncode in (1, 2):

@@ -9,7 +9,7 @@ import click
 
 from trackalt.cli.command import INPUT, PATH, command, show
 from trackalt.cli.device_settings import OPTIONS, given_settings, run_options
-from trackalt.cli.options import json_option
+from trackalt.cli.options import FOLDER, json_option
 
 if TYPE_CHECKING:
     from trackalt_hardware.deploy import Device
@@ -76,4 +76,17 @@ def status(device: "Device", as_json: bool) -> None:
         raise SystemExit(1)
 
 
-COMMANDS: list[click.Command] = [deploy, rollback, status]
+@command()
+@device_options
+@click.option("-o", "--output", "folder", type=FOLDER, required=True, metavar="DIR", help="The folder to add them to.")
+def fetch(device: "Device", folder: Path) -> None:
+    """Copy a device's recordings to this computer, over ssh.
+
+    Takes only what is new or has grown, and deletes nothing at either end. `train` reads the folder.
+    """
+    from trackalt_hardware.fetch import fetch as fetch_recordings
+
+    show(fetch_recordings(device, folder).summary())
+
+
+COMMANDS: list[click.Command] = [deploy, rollback, status, fetch]

@@ -19,6 +19,8 @@ from trackalt_hardware.payload import AGENT, DRIVER, MODEL, RUNTIME, SETTINGS, S
 log = logging.getLogger("trackalt")
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+# The settings that `flash` gave. The card's boot files are set up for their ports, whatever is deployed later.
+FLASHED_SETTINGS = "flashed.json"
 
 
 def install(store: Store, payload: Path) -> None:
@@ -38,6 +40,7 @@ def install(store: Store, payload: Path) -> None:
             if driver:
                 systemd.set_up_coral(store.root, driver)
             write(store.home / AGENT, agent.read_bytes())
+            write(store.home / FLASHED_SETTINGS, files[SETTINGS].read_bytes())
             store.begin_trial(release)
             store.end_trial()
             systemd.set_up(store.root)
@@ -78,6 +81,7 @@ def recover(store: Store) -> None:
 
 def status(store: Store) -> None:
     current, previous, service = store.current(), store.linked("previous"), systemd.service_state()
+    flashed = store.home / FLASHED_SETTINGS
     report = {
         "release": current.name,
         "model_id": current.model_id,
@@ -86,6 +90,7 @@ def status(store: Store) -> None:
         "previous_release": previous.name if previous else None,
         "previous_model_id": previous.model_id if previous else None,
         "arguments": current.arguments,
+        "flashed_arguments": json.loads(flashed.read_bytes())["arguments"] if flashed.exists() else [],
         "takes_options": True,
         "python": PYTHON,
         "coral": current.for_coral,

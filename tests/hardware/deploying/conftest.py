@@ -21,9 +21,13 @@ PROGRAMS = {
     "ssh": r"""
 printf '%s\n' "$@" >"$DEVICE/ssh-arguments"
 for remote; do :; done
-sh -c "$(printf %s "$remote" | sed "s|/opt/trackalt|$DEVICE&|g; s|/usr/bin/python3 -I|device-python|g")"
+moved="s|/opt/trackalt|$DEVICE&|g; s|/var/lib/|$DEVICE&|"
+sh -c "$(printf %s "$remote" | sed "$moved; s|/usr/bin/python3 -I|device-python|g")"
 """,
-    "device-python": 'agent=$1; shift; exec "$PYTHON" -IS "$FAULTS" "$agent" --root "$DEVICE" "$@"',
+    "device-python": """
+[ "$1" != -c ] || exec "$PYTHON" -IS "$@"
+agent=$1; shift; exec "$PYTHON" -IS "$FAULTS" "$agent" --root "$DEVICE" "$@"
+""",
     "id": 'echo "${LOGIN_UID:-0}"',
     "sudo": '[ -z "$SUDO_PASSWORD" ] || exit 1; shift; echo "$*" >>"$DEVICE/sudo-calls"; exec "$@"',
     "systemd-sysusers": "",

@@ -14,7 +14,7 @@ from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle, deploy
 from trackalt_hardware.deploy import Device, DeviceRefused
 from trackalt_hardware.local_run import Pty
-from trackalt_hardware.payload import sha256_of
+from trackalt_hardware.payload import options_of, sha256_of
 from trackalt_hardware.run_settings import RunSettings
 
 PI = Device("user@device")
@@ -102,6 +102,15 @@ def test_a_deploy_changes_only_the_options_given_and_a_rollback_restores_them(bl
     assert PI.status().arguments == changed
     assert (blank.home / "current/trackalt-columns.toml").read_text() == columns.read_text()
     assert PI.rollback().arguments == recording
+
+
+def test_a_deploy_moves_the_ports_to_the_network_and_back_to_the_pins(blank, models):
+    pins = ["--in", "/dev/ttyAMA0", "--out", "/dev/ttyAMA0"]
+    network = ["--in", "udp://127.0.0.1:8600", "--out", "udp://127.0.0.1:8601", "--out", "tcp://127.0.0.1:8602"]
+    blank.install(blank.payload(models[0][0], arguments=pins))
+    for ports in (network, pins):
+        assert PI.deploy(models[0][0], settings=RunSettings(options_of(ports))).arguments == ports
+        assert blank.seen_by("service")["arguments"][-len(ports) :] == ports
 
 
 @pytest.mark.parametrize(
