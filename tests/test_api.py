@@ -18,6 +18,7 @@ import trackalt as library
 from trackalt import InputError
 from trackalt_analysis import replay
 from trackalt_bridge.columns.column_map import Column, ColumnMap
+from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.records import ANSWER_NUMBERS
 from trackalt_edge.model.file import load_model
 
@@ -57,7 +58,7 @@ def table(site):
 def expected(table, model, tmp_path_factory):
     path, out = tmp_path_factory.mktemp("api") / "tracks.csv", io.BytesIO()
     table.to_csv(path, index=False)
-    replay.correct(model, path, out)
+    replay.correct(model, path, [(PortName("-"), out)])
     return read(io.BytesIO(out.getvalue()))
 
 

@@ -14,8 +14,9 @@ from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.datums import UNSTATED, datum_warning
 from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.records import ANSWER, Answers, Updates, joined
-from trackalt_bridge.wire.csv.encoder import ANSWER_HEADER, encode_answers
+from trackalt_bridge.wire.outputs import feed_for, output_for
 from trackalt_edge.engine import Engine
 from trackalt_edge.health import WarningLog
 from trackalt_edge.model.file import Model
@@ -57,21 +58,29 @@ def read_live_truth(model: Model, paths: Sequence[Path], feed: Feed) -> Truth | 
 
 
 def correct(
-    model: Model, tracks: Path, out: BinaryIO, feed: Feed = PLAIN_FEED, live_truth: Sequence[Path] = ()
+    model: Model,
+    tracks: Path,
+    outputs: Sequence[tuple[PortName, BinaryIO]],
+    feed: Feed = PLAIN_FEED,
+    live_truth: Sequence[Path] = (),
 ) -> StatusRecord:
-    """Write one CSV row for each update, in the file's order, and return the last status, with every warning.
+    """Give each output one record for each update, in the file's order. Returns the last status, with every warning.
 
     Memory does not grow with the tracks.
     """
-    feed, tally = model.manifest.training.feed(feed), Tally()
+    feed, tally = feed_for([name for name, _ in outputs], model.manifest.training.feed(feed)), Tally()
+    writers = [(output_for(name, feed, model.manifest.datum), file) for name, file in outputs]
     replay = Replay(model, read_live_truth(model, live_truth, feed))
     chunks = stream_tracks(tracks, tally, feed)
     first = next(chunks)  # an unreadable file is refused before anything is written
-    out.write(ANSWER_HEADER)
+    for output, file in writers:
+        file.write(output.header)
     had_altitude = False
     for updates in chain([first], chunks):
         had_altitude = had_altitude or not np.isnan(updates["alt_m"]).all()
-        out.write(encode_answers(replay.answer(updates)))
+        answers = replay.answer(updates)
+        for output, file in writers:
+            file.write(output.encode(updates, answers))
     if not had_altitude:
         replay.warnings.once(f"Every answer is `unusable`, since {why_no_altitude(tally, feed)}.")
     status = status_of(replay.engine)

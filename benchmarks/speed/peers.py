@@ -15,6 +15,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.speed.runtimes import FILES, INPUTS, SIZES, WINDOW, open_network
 from trackalt_bridge.feed import PLAIN_FEED
+from trackalt_bridge.ports.framing import Terminated
 from trackalt_bridge.ports.outbox import Outbox
 from trackalt_bridge.ports.serial import LineSettings, SerialPort
 from trackalt_bridge.records import (
@@ -146,7 +147,7 @@ class Tuned(Floor):
 def serve(port_name: str, answer: Callable[[Updates], Answers]) -> None:
     """Bulk reads, with trackalt's port, parser, writer and queue."""
     port, decoder = SerialPort(port_name, 115200, LineSettings()), CSV.decoder(PLAIN_FEED)
-    outbox = Outbox(port, CSV.terminator, may_drop=False)
+    outbox = Outbox(port, Terminated(CSV.terminator), may_drop=False)
     CSV.answers.encode(answer(blank_updates(1)))
     outbox.send(READY, 1, are_answers=False)
     descriptor = [port.fileno()]

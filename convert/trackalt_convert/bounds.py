@@ -3,9 +3,9 @@
 import numpy as np
 
 from trackalt_analysis.by_track import Mask
-from trackalt_bridge.records import Floats
+from trackalt_bridge.records import SIGMAS_95, Floats
 from trackalt_convert.trial import Trial
-from trackalt_edge.inference.answers import OUTSIDE_WIDENING, SIGMAS_95
+from trackalt_edge.inference.answers import OUTSIDE_WIDENING
 from trackalt_edge.site_model import Stage
 
 COVERAGE = 0.95

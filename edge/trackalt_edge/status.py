@@ -15,6 +15,12 @@ class TruthCounts(msgspec.Struct):
     skipped: dict[str, int] = {}
 
 
+class OutputCounts(msgspec.Struct):
+    answered: int = 0
+    dropped: int = 0
+    queued: int = 0
+
+
 class StatusRecord(Health):
     """Counts run from the start. Each field has a default, so that an earlier release's record can be read."""
 
@@ -27,7 +33,11 @@ class StatusRecord(Health):
     queued: int = 0
     reopened: int = 0
     skipped: dict[str, int] = {}
-    # Only with a UDP input, `--truth`, `--record` and `--state`.
+    # Only from `run`.
+    time: float | UnsetType = UNSET
+    device: str | UnsetType = UNSET
+    # Only with several outputs, a UDP input, `--truth`, `--record` and `--state`.
+    outputs: dict[str, OutputCounts] | UnsetType = UNSET
     lost_datagrams: int | UnsetType | None = UNSET
     truth: TruthCounts | UnsetType = UNSET
     unrecorded_bytes: int | UnsetType = UNSET

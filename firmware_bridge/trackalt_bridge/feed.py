@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trackalt_bridge.columns.column_map import ColumnMap
+    from trackalt_bridge.originals import Originals
 
 # What a tracker's altitude is: a height that radars measured, or the pressure altitude that aircraft report.
 RADAR, PRESSURE = ALTITUDES = ("radar", "pressure")
@@ -21,6 +22,7 @@ class Feed:
     columns: "ColumnMap | None" = None  # a vendor's names and units
     controls: bool = True  # whether header and reset lines are obeyed: anyone on a network can send a datagram
     altitude: str = RADAR  # which to take, where a format has both
+    originals: "Originals | None" = None  # where CAT062 records are kept, for an output to pass on
 
 
 PLAIN_FEED = Feed()

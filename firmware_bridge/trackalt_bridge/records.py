@@ -25,6 +25,8 @@ COASTING_AFTER_S = 25.0
 SAME_PLOT_S = 0.5
 # `window_error_m` is the mean over this many updates.
 WINDOW_UPDATES = 16
+# `bound95_m` is this many sigmas.
+SIGMAS_95 = 1.96
 
 REQUIRED_COLUMNS = ("time", "track_id", "lat_deg", "lon_deg", "alt_m")
 OPTIONAL_COLUMNS = (
@@ -43,7 +45,10 @@ ANSWER_COLUMNS = ("time", "track_id", *ANSWER_NUMBERS, "status")
 
 
 class Status(IntEnum):
-    """How far an answer can be trusted. On a line it is the name in lower case."""
+    """How far an answer can be trusted. On a line it is the name in lower case.
+
+    From `OUTSIDE` on, a display is given no altitude.
+    """
 
     OK = 0
     WARMING = 1
@@ -63,6 +68,7 @@ UPDATE = np.dtype(
         ("ended", "?"),  # the tracker says that this is the track's last update
         ("alt_source", "u1"),  # 0 where the format has no such field; from CAT062, 1 + SRC of I062/080
         ("made_up", "?"),  # the tracker marks it as simulated or a test: it is answered, but teaches nothing
+        ("original", "u4"),  # see `Originals`
     ],
     align=True,
 )

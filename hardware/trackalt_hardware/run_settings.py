@@ -5,11 +5,13 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from trackalt_bridge.datums import to_ellipsoid_m
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PRESSURE
-from trackalt_bridge.ports.names import PortName, Role
-from trackalt_bridge.ports.opening import require_compatible, require_own_port
+from trackalt_bridge.ports.names import DISPLAY_FORMATS, PortName, Role
+from trackalt_bridge.ports.opening import require_compatible, require_distinct, require_own_port
 from trackalt_bridge.ports.serial import LineSettings
+from trackalt_edge.model.manifest import Manifest
 from trackalt_hardware.payload import STATE_FOLDER, Options
 
 log = logging.getLogger("trackalt")
@@ -49,15 +51,19 @@ class RunSettings:
                 raise InputError(f"{MINI_UART} is the mini UART, which has no parity bit. Give {FULL_UART}.")
         baud, out_baud = self._value("--baud"), self._value("--out-baud")
         line = LineSettings(int(baud or LineSettings.baud), out_baud=int(out_baud) if out_baud else None)
+        require_distinct(sinks)
         for source in sources:
             for sink in sinks:
                 require_compatible(source, sink, line)
             for truth in truths:
                 require_own_port(truth, source, *sinks)
 
-    def require_truth(self, model: Path, altitude: str) -> None:
-        """Refuse to run a model of pressure altitude with no receiver."""
-        if altitude == PRESSURE and not self.options.get("--truth"):
+    def require_fit(self, model: Path, manifest: Manifest) -> None:
+        """Refuse an output that the model's datum cannot serve, and a model of pressure altitude with no receiver."""
+        for sink in self._names("--out"):
+            if sink.format in DISPLAY_FORMATS:
+                to_ellipsoid_m(manifest.datum, sink.geoid)
+        if manifest.training.altitude == PRESSURE and not self.options.get("--truth"):
             raise InputError(
                 f"{model} is a model of pressure altitude, which corrects nothing without live truth. Give the port of "
                 "the device's receiver with --truth, such as 'tcp://127.0.0.1:30047?format=readsb'."

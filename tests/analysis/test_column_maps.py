@@ -20,6 +20,7 @@ from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.map_file import load_column_map
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.recording import file
 from trackalt_bridge.records import UPDATE, joined, track_ids
 from trackalt_bridge.wire.formats import FORMATS
@@ -102,7 +103,7 @@ def test_a_new_decoder_carries_on_from_the_context(feed_of):
 def test_a_model_applies_the_mapping_that_it_remembers(saved, model, remembered, monkeypatch):
     stored = msgspec.json.decode(msgspec.json.encode(remembered.columns), type=type(remembered.columns))
     monkeypatch.setattr(model.manifest.training, "columns", stored)
-    replay.correct(model, saved(LINES), out := io.BytesIO())
+    replay.correct(model, saved(LINES), [(PortName("-"), out := io.BytesIO())])
     assert out.getvalue().count(b",A,") == 2
 
 

@@ -9,6 +9,7 @@ import termios
 import pytest
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.framing import Terminated
 from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS, Outbox
 from trackalt_bridge.ports.serial import LineSettings, PortLost
@@ -74,7 +75,7 @@ def test_a_stalled_reader_gets_whole_records_in_order_and_the_rest_are_counted(n
     far_end, name = new_line()
     received = b""
     with open_ports(name, name, LineSettings()) as (port, _):
-        outbox = Outbox(port, b"\n", may_drop)
+        outbox = Outbox(port, Terminated(b"\n"), may_drop)
         for first in range(0, 30_000, 750):
             outbox.send(b"".join(b"%012d\n" % number for number in range(first, first + 750)), 750)
             outbox.send(b"#\n", 1, are_answers=False)

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from trackalt_bridge.ports.framing import Terminated
 from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.ports.opening import open_port, open_ports
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS, Outbox
@@ -44,7 +45,7 @@ def test_a_reader_that_stalls_loses_answers_and_one_that_leaves_raises_nothing(s
     listener, name = server
     listener.listen()
     with open_port(name, LineSettings(), reading=False) as port:
-        outbox = Outbox(port, b"\n", may_drop=True)
+        outbox = Outbox(port, Terminated(b"\n"), may_drop=True)
         with listener.accept()[0]:
             for _ in range(100):
                 outbox.send((b"x" * 49 + b"\n") * 1000, 1000)

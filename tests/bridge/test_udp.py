@@ -8,6 +8,7 @@ import pytest
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.ports.framing import Terminated
 from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import Outbox
@@ -37,7 +38,7 @@ def test_answers_go_out_as_datagrams_of_whole_records(udp_port_number, form):
         closing(UdpPort(PortName.parse(name, "link"), listening=True)) as source,
         closing(UdpPort(PortName.parse(name, "link"), listening=False)) as sink,
     ):
-        Outbox(sink, b"\n", True).send(data, 201)
+        Outbox(sink, Terminated(b"\n"), True).send(data, 201)
         datagrams = received(source)
     assert b"".join(datagrams) == data
     assert all(each.endswith(b"\n") and (len(each) <= DATAGRAM_BYTES or each.count(b"\n") == 1) for each in datagrams)
@@ -60,7 +61,7 @@ def test_answers_that_the_network_refuses_are_counted(udp_port_number):
         closing(UdpPort(PortName.parse(name, "link"), listening=True)) as source,
         closing(UdpPort(PortName.parse(name, "link"), listening=False)) as sink,
     ):
-        outbox = Outbox(sink, b"\n", True)
+        outbox = Outbox(sink, Terminated(b"\n"), True)
         outbox.send(b"x" * 70_000 + b"\nnext\n", 2)
         assert (received(source), outbox.dropped, outbox.queued) == ([b"next\n"], 1, 0)
 

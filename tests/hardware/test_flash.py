@@ -16,7 +16,7 @@ import zipfile
 import pytest
 
 from trackalt_bridge.errors import InputError
-from trackalt_edge.model.file import save_model
+from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle
 from trackalt_hardware.flash import boot_hook, boot_partition
 from trackalt_hardware.flash.card import flash
@@ -387,3 +387,8 @@ def test_a_pressure_model_needs_a_truth_port(folder, pressure_model_path):
     with pytest.raises(InputError, match="receiver with --truth"):
         flash(pressure_model_path, card, PINS)
     assert flash(pressure_model_path, card, settings_for(UART, UART, "--truth", "/dev/ttyUSB0"), dry_run=True).changes
+
+
+def test_a_display_needs_a_model_with_a_known_datum(model_path):
+    with pytest.raises(InputError, match="--truth-datum"):
+        settings_for(UART, "udp://192.0.2.1:6969?format=cot").require_fit(model_path, load_model(model_path).manifest)

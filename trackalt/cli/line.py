@@ -11,7 +11,7 @@ import click
 from trackalt.cli.command import INPUT, OUTPUT, Command
 from trackalt.cli.options import FOLDER, PORT, RunOption, feed_options, in_option, line_options
 from trackalt_bridge.feed import Feed
-from trackalt_bridge.ports.names import PortName
+from trackalt_bridge.ports.names import PortName, listening_endpoint
 from trackalt_hardware import payload
 
 
@@ -25,17 +25,24 @@ class _Run(Command):
         return super().parse_args(ctx, payload.unless_self_test(args, held))
 
 
+def _checked_endpoint(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text is not None:
+        listening_endpoint(text)
+    return text
+
+
 # `flash` and `deploy` take their options from here, and hand the device `str` of each value. See `RunOption`.
 @click.command(cls=_Run)
 @click.argument("model", type=INPUT)
 @in_option
 @click.option(
     "--out",
-    "out_name",
+    "out_names",
     type=PORT,
-    default="-",
+    multiple=True,
+    default=["-"],
     metavar="PORT",
-    help="Where answers go. A serial device or TCP peer may be the same as --in.",
+    help="Where answers go, each in its ?format=. May be repeated. It may be the serial or TCP port of --in.",
 )
 @click.option(
     "--truth",
@@ -43,6 +50,14 @@ class _Run(Command):
     type=PORT,
     metavar="PORT",
     help="Live truth to check and adapt by, such as 'tcp://127.0.0.1:30047?format=readsb'.",
+)
+@click.option(
+    "--metrics",
+    cls=RunOption,
+    held=True,
+    callback=_checked_endpoint,
+    metavar="ADDRESS:PORT",
+    help="Serve /metrics for Prometheus, and /status, to anyone who can reach this address.",
 )
 @line_options
 @feed_options
@@ -82,8 +97,9 @@ class _Run(Command):
 def run(
     model: Path,
     in_name: str,
-    out_name: str,
+    out_names: tuple[str, ...],
     truth_name: str | None,
+    metrics: str | None,
     format_name: str,
     feed: Feed,
     record_folder: Path | None,
@@ -101,54 +117,60 @@ def run(
     """
     gc.disable()  # starting makes many objects and little garbage; `serve` turns it on again
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
-    from contextlib import closing, nullcontext
+    from contextlib import ExitStack, closing
 
-    from trackalt_bridge.ports.opening import open_port, open_ports, require_own_port
+    from trackalt_bridge.ports.opening import open_all, open_port, require_own_port
     from trackalt_bridge.ports.serial import LineSettings
     from trackalt_bridge.recording.file import Extras
     from trackalt_bridge.recording.recorder import FolderRecorder
     from trackalt_edge.service.monitor import Monitor, can_show
     from trackalt_edge.service.stopping import StopRequest
 
-    tracks_at, answers_at = PortName.parse(in_name, "in", format_name), PortName.parse(out_name, "out")
+    tracks_at, line = PortName.parse(in_name, "in", format_name), LineSettings(**settings)
+    answers_at = [PortName.parse(name, "out") for name in out_names]
+    truth_at = None if truth_name is None else PortName.parse(truth_name, "truth", "csv")
     format_name = tracks_at.format or format_name
     if tracks_at.source is not None:
         feed = dataclasses.replace(feed, source=tracks_at.source)
-    truth_at, line = (
-        None if truth_name is None else PortName.parse(truth_name, "truth", "csv"),
-        LineSettings(**settings),
-    )
     if truth_at:
-        require_own_port(truth_at, tracks_at, answers_at)
-    with (
-        StopRequest() as stop,
-        open_ports(tracks_at, answers_at, line, lasting=True, wait=wait) as (source, sink),
-        open_port(truth_at, line, lasting=True, wait=True) if truth_at else nullcontext() as receiver,
-    ):
-        monitor = monitor and can_show(sink)
+        require_own_port(truth_at, tracks_at, *answers_at)
+    with StopRequest() as stop, ExitStack() as stack:
+        source, sinks = stack.enter_context(open_all(tracks_at, answers_at, line, lasting=True, wait=wait))
+        receiver = truth_at and stack.enter_context(open_port(truth_at, line, lasting=True, wait=True))
+        monitor = monitor and all(map(can_show, sinks))
         # These take a second to load, which a wrong port should not have to wait for.
         from trackalt_bridge.wire.formats import FORMATS
+        from trackalt_bridge.wire.outputs import feed_for, output_for
         from trackalt_edge.engine import Engine
         from trackalt_edge.inference.interpreters import Runtime
         from trackalt_edge.model.file import load_model
         from trackalt_edge.service.inlet import Inlet
         from trackalt_edge.service.loop import Service
-        from trackalt_edge.service.outlet import Outlet
+        from trackalt_edge.service.outlet import Outlet, Patience
         from trackalt_edge.service.truth_inlet import TruthInlet
 
-        engine, wire = Engine(load_model(model), Runtime(interpreter, coral=device == "coral")), FORMATS[format_name]
-        cap_bytes, extras = record_mb * 10**6, Extras.of(tracks_at, truth_at)
-        recording = closing(FolderRecorder(record_folder, format_name, cap_bytes, extras)) if record_folder else None
-        with recording or nullcontext() as recorder:
-            truth = TruthInlet(receiver, truth_at, engine, recorder) if receiver and truth_at else None
-            inlet = Inlet(source, wire, engine.model.manifest.training.feed(feed), recorder)
-            # If either end is a file or a pipe nothing is dropped: reading waits for the output instead.
-            outlet = Outlet(
-                sink, FORMATS[answers_at.format or format_name].answers, may_drop=not (source.patient or sink.patient)
+        loaded, server, recorder = load_model(model), None, None
+        feed = feed_for(answers_at, loaded.manifest.training.feed(feed))
+        outlets = [
+            Outlet(
+                sink,
+                output_for(name, feed, loaded.manifest.datum, format_name),
+                Patience.between(source, sink, len(sinks)),
+                name.status,
             )
-            service = Service(engine, inlet, outlet, truth, state_folder)
-            with closing(Monitor(service.title)) if monitor else nullcontext() as view:
-                service.serve(stop, view)
+            for name, sink in zip(answers_at, sinks, strict=True)
+        ]
+        if metrics:
+            from trackalt_edge.service.web import StatusServer
+
+            server = StatusServer(listening_endpoint(metrics))
+        engine = Engine(loaded, Runtime(interpreter, coral=device == "coral"))
+        if record_folder:
+            recorder = FolderRecorder(record_folder, format_name, record_mb * 10**6, Extras.of(tracks_at, truth_at))
+            stack.callback(recorder.close)
+        truth = TruthInlet(receiver, truth_at, engine, recorder) if receiver and truth_at else None
+        service = Service(engine, Inlet(source, FORMATS[format_name], feed, recorder), outlets, truth, state_folder)
+        service.serve(stop, stack.enter_context(closing(Monitor(service.title))) if monitor else None, server)
 
 
 COMMANDS: list[click.Command] = [run]

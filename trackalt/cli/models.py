@@ -1,7 +1,9 @@
 """Commands that make and apply models."""
 
+import dataclasses
+import re
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -11,6 +13,8 @@ from trackalt import api
 from trackalt.cli.command import INPUT, OUTPUT, PATH, command, show
 from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option, truth_option
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.overwriting import check_outputs
+from trackalt_bridge.ports.names import STANDARD_STREAM, PortName
 
 
 @command()
@@ -74,7 +78,14 @@ def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bo
 @command()
 @click.argument("model", type=INPUT)
 @click.argument("tracks", type=INPUT)
-@click.option("-o", "--output", type=OUTPUT, help="The CSV file to write. By default, standard output.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    metavar="FILE",
+    help="The CSV file to write, or 'FILE?format=cot' and so on. May be repeated. By default, standard output.",
+)
 @click.option(
     "--status", type=OUTPUT, metavar="FILE.json", help="Also write the last status, with every warning on the way."
 )
@@ -83,19 +94,36 @@ def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bo
 )
 @feed_options
 def correct(
-    model: Path, tracks: Path, output: Path | None, status: Path | None, live_truth: tuple[Path, ...], feed: Feed
+    model: Path, tracks: Path, outputs: tuple[str, ...], status: Path | None, live_truth: tuple[Path, ...], feed: Feed
 ) -> None:
     """Answer every update in TRACKS, as the device would."""
     from trackalt_analysis import replay
     from trackalt_bridge.atomic import replacing
     from trackalt_edge.model.file import load_model
 
+    names = [_output_name(text) for text in outputs or [STANDARD_STREAM]]
+    paths = [Path(name.address) for name in names if name.address != STANDARD_STREAM]
+    if len(names) > len(paths) + 1:
+        raise click.UsageError("Only one output can go to standard output.")
+    check_outputs(
+        [*paths, *filter(None, [status])], [model, tracks, *live_truth, *click.get_current_context().params["columns"]]
+    )
     loaded = load_model(model)
-    with replacing(output) if output and output != Path("-") else nullcontext(sys.stdout.buffer) as out:
-        last_status = replay.correct(loaded, tracks, out, feed, live_truth)
+    with ExitStack() as stack:
+        files = [
+            sys.stdout.buffer if name.address == STANDARD_STREAM else stack.enter_context(replacing(Path(name.address)))
+            for name in names
+        ]
+        last_status = replay.correct(loaded, tracks, list(zip(names, files, strict=True)), feed, live_truth)
     if status:
         with replacing(status) as file:
             file.write(msgspec.json.format(msgspec.json.encode(last_status)) + b"\n")
+
+
+def _output_name(text: str) -> PortName:
+    """A file's name may hold a `?` of its own, so its settings start only at one that a setting follows."""
+    path, *settings = re.split(r"\?(?=(?:format|source|geoid)=)", text, maxsplit=1)
+    return dataclasses.replace(PortName.parse("?".join([STANDARD_STREAM, *settings]), "out"), address=path)
 
 
 COMMANDS = [train, convert, correct]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import TRACK_ID_BYTES, Answer, Answers, Status, Update, Updates
+from trackalt_bridge.records import SIGMAS_95, TRACK_ID_BYTES, Answer, Answers, Status, Update, Updates
 from trackalt_edge.estimation import Estimate, Estimates
 from trackalt_edge.estimation.arithmetic import length
 from trackalt_edge.estimation.features import expected_size
@@ -19,7 +19,6 @@ HEADS = 3  # correction, bound, error level
 STEPS_PER_UNIT = 128
 OUTPUT_SPAN = 4.0
 OUTPUT_STEP = OUTPUT_SPAN / STEPS_PER_UNIT
-SIGMAS_95 = 1.96
 # An `outside` update has no calibration of its own, so its bound errs on the wide side.
 OUTSIDE_WIDENING = 1.3
 UNCORRECTED_WIDENING = 1.5

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.records import Answer, Answers, Floats, Status, Update, Updates
+from trackalt_bridge.records import SIGMAS_95, Answer, Answers, Floats, Status, Update, Updates
 from trackalt_edge.estimation import admission
 from trackalt_edge.estimation.arithmetic import length
 from trackalt_edge.estimation.features import MEAN_SIZE_SQUARED, expected_size
 from trackalt_edge.estimation.geometry import place_at
 from trackalt_edge.estimation.reasons import Counts, Reason
 from trackalt_edge.estimation.surface import track_view
-from trackalt_edge.inference.answers import SIGMAS_95, UNCORRECTED_WIDENING, tenths
+from trackalt_edge.inference.answers import UNCORRECTED_WIDENING, tenths
 from trackalt_edge.live import air
 from trackalt_edge.live.samples import NO_SAMPLE, Sample, Samples, is_round_due, take_sample, track_key
 from trackalt_edge.site_model import Radars, Site, Sites, Stage

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_edge.inference.answers import SIGMAS_95
+from trackalt_bridge.records import SIGMAS_95
 from trackalt_edge.live.fit import CORRELATED_S
 from trackalt_edge.live.matcher import Match
 from trackalt_edge.live.samples import ROUND_S, Samples

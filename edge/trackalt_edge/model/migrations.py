@@ -26,6 +26,7 @@ OLD_VALUES = {
     "flat_bound_m": 0.0,
     "from_pressure": False,
     "made_up": False,
+    "original": 0,
 }
 
 # Format 1 gave each feature by its position here.

@@ -1,13 +1,16 @@
-"""The service loop: wait for the inlets and the outlet, answer what comes, and keep house."""
+"""The service loop: wait for the inlets and the outlets, answer what comes, and keep house."""
 
 import functools
 import gc
 import logging
+import math
 import select
+import socket
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,12 +20,15 @@ from trackalt_edge.engine import Engine
 from trackalt_edge.service.inlet import Inlet
 from trackalt_edge.service.log_limit import LogLimit
 from trackalt_edge.service.monitor import Monitor
-from trackalt_edge.service.outlet import Outlet
+from trackalt_edge.service.outlet import STALLED_AFTER_S, Outlet
 from trackalt_edge.service.saved_calibration import SavedCalibration
 from trackalt_edge.service.stopping import StopRequest
 from trackalt_edge.service.truth_inlet import TruthInlet
 from trackalt_edge.service.watchdog import report_alive
 from trackalt_edge.status import StatusRecord, status_of
+
+if TYPE_CHECKING:
+    from trackalt_edge.service.web import StatusServer
 
 log = logging.getLogger("trackalt")
 
@@ -41,16 +47,16 @@ _NOBODY = -1
 
 
 class Service:
-    """One engine between one inlet and one outlet, which may also hear truth."""
+    """One engine between one inlet and its outlets, which may also hear truth."""
 
     def __init__(
-        self, engine: Engine, inlet: Inlet, outlet: Outlet, truth: TruthInlet | None, state_folder: Path | None
+        self, engine: Engine, inlet: Inlet, outlets: list[Outlet], truth: TruthInlet | None, state_folder: Path | None
     ) -> None:
-        self._engine, self._inlet, self._outlet, self._truth = engine, inlet, outlet, truth
-        ports = dict.fromkeys([inlet.port, outlet.port])
-        self._ports = [*ports, *([truth.port] if truth else [])]
+        self._engine, self._inlet, self._outlets, self._truth = engine, inlet, outlets, truth
+        self._ports = [*dict.fromkeys([inlet.port, *(each.port for each in outlets)]), *([truth.port] if truth else [])]
         # A port that is also read shows its hang-up to the inlet, after its last bytes.
-        self._watched = outlet.port if len(ports) > 1 and outlet.port.may_go else None
+        self._watched = [each.port for each in outlets if each.port is not inlet.port and each.port.may_go]
+        self._server: StatusServer | None = None
         self._monitor: Monitor | None = None
         self._warnings: list[str] = []
         self._reopened = 0
@@ -61,12 +67,12 @@ class Service:
 
     @property
     def title(self) -> str:
-        model_id = self._engine.model.manifest.model_id
-        return f"Model {model_id} is answering {self._inlet.port.name} on {self._outlet.port.name}"
+        model_id, outputs = self._engine.model.manifest.model_id, ", ".join(each.port.name for each in self._outlets)
+        return f"Model {model_id} is answering {self._inlet.port.name} on {outputs}"
 
-    def serve(self, stop: StopRequest, monitor: Monitor | None = None) -> None:
+    def serve(self, stop: StopRequest, monitor: Monitor | None = None, server: "StatusServer | None" = None) -> None:
         """Answer until the input ends, the output's pipe is closed, or `stop` is made."""
-        self._monitor, inlet, outlet = monitor, self._inlet, self._outlet
+        self._monitor, self._server, inlet = monitor, server, self._inlet
         log.info("%s.", self.title)
         gc.freeze()  # so that no collection ever pauses an answer to look through the libraries
         gc.enable()
@@ -74,7 +80,7 @@ class Service:
         try:
             with suppress(BrokenPipeError):
                 self._report()
-                while not (stop.made or (inlet.ended and not outlet.queued)):
+                while not (stop.made or (inlet.ended and self._is_all_out())):
                     self._take_turn(stop.fileno())
                 if not inlet.ended:
                     self._report()
@@ -87,38 +93,40 @@ class Service:
         dropped = status.dropped + status.queued
         log.info("Stopped: %d updates, %d unreadable, %d dropped.", status.updates, status.unreadable, dropped)
 
+    def _is_all_out(self) -> bool:
+        """After the input's end, one of several outputs that has stalled is not waited for."""
+        return not any(each.is_awaited() if len(self._outlets) > 1 else each.queued for each in self._outlets)
+
     def _take_turn(self, stop_at: int) -> None:
-        inlet, outlet = self._inlet, self._outlet
-        reads = not (inlet.ended or (outlet.queued and not outlet.may_drop))
-        in_at, out_at = inlet.port.fileno() if reads else _NOBODY, outlet.port.fileno()
-        truth_at, watched_at = self._truth_at(), out_at if self._watched else _NOBODY
-        poller = _poller((stop_at, in_at, truth_at), out_at if outlet.queued else _NOBODY, watched_at)
+        inlet, queued = self._inlet, [each for each in self._outlets if each.queued]
+        held_up = bool(queued) and any(each.is_awaited() for each in queued)
+        reads = not (inlet.ended or held_up)
+        in_at, truth_at = inlet.port.fileno() if reads else _NOBODY, self._truth.fileno() if self._truth else _NOBODY
+        writing = tuple([each.port.fileno() for each in queued])
+        poller = _poller((stop_at, in_at, truth_at), writing, tuple([port.fileno() for port in self._watched]))
         awaits = reads and inlet.decoder.awaits_next
         alarm = self._read_at + SILENCE_S if awaits else self._due
-        ready = dict(poller.poll(1000 * max(alarm - time.monotonic(), 0)))
-        truth = self._truth if truth_at in ready else None
-        if out_at in ready:
-            self._write(ready[out_at])
+        ready = dict(
+            poller.poll(1000 * max(min(alarm - time.monotonic(), STALLED_AFTER_S if held_up else math.inf), 0))
+        )
+        truth, gone = self._truth if truth_at in ready else None, [port.gone for port in self._ports]
+        for outlet, out_at in zip(queued, writing, strict=True):
+            if out_at in ready and ready[out_at] != select.POLLIN:
+                outlet.flush()
+        for port in self._watched:
+            if ready.get(port.fileno(), select.POLLOUT) != select.POLLOUT:
+                port.lose()
         if ready.get(in_at, select.POLLOUT) != select.POLLOUT and not inlet.port.gone:
-            self._answer(inlet.read(_READ_BYTES_WHEN_BEHIND if outlet.queued else _READ_BYTES), truth)
+            self._answer(inlet.read(_READ_BYTES_WHEN_BEHIND if queued else _READ_BYTES), truth)
             self._read_at = time.monotonic()
         elif awaits and time.monotonic() >= alarm:
             self._answer(inlet.read_silence())
         elif truth:
             truth.read()
-        gone = outlet.port.fileno() != out_at or self._truth_at() != truth_at
-        if gone or (reads and (inlet.ended or inlet.port.fileno() != in_at)):
-            self._report()  # an input has ended, or a port has gone
+        if (reads and inlet.ended) or gone != [port.gone for port in self._ports]:
+            self._report()
         elif time.monotonic() >= self._due:
             self._keep_house()
-
-    def _truth_at(self) -> int:
-        return self._truth.fileno() if self._truth else _NOBODY
-
-    def _write(self, events: int) -> None:
-        self._outlet.flush()
-        if self._watched and events != select.POLLOUT:
-            self._watched.lose()
 
     def _answer(self, events: Iterable[Updates | Reset], waiting: TruthInlet | None = None) -> None:
         for event in events:
@@ -130,7 +138,9 @@ class Service:
             else:
                 if waiting:
                     waiting.catch_up(event)
-                self._outlet.answer(answers := self._engine.answer(event))
+                answers = self._engine.answer(event)
+                for outlet in self._outlets:
+                    outlet.answer(event, answers)
                 if self._monitor:
                     self._monitor.note(answers)
 
@@ -139,27 +149,35 @@ class Service:
         for port in back:
             log.info("%s is open now.", port.name)
             self._reopened += 1
-            if port is self._outlet.port:
-                self._outlet.start_afresh()
+            for outlet in self._outlets:
+                if port is outlet.port:
+                    outlet.start_afresh()
             if port is self._inlet.port:
                 self._answer(self._inlet.start_afresh())
         if self._saved:
             self._saved.save_if_due()
         if back or time.monotonic() >= self._status_due:
             self._report(routine=True)
-        if self._monitor:
-            self._monitor.show(msgspec.structs.replace(self._look(), warnings=self._warnings))
+        if self._monitor or self._server:
+            status = msgspec.structs.replace(self._look(), warnings=self._warnings)
+            if self._monitor:
+                self._monitor.show(status)
+            if self._server:
+                self._server.status = status
         self._set_alarm()
 
     def _set_alarm(self) -> None:
-        busy = self._monitor or any(port.gone for port in self._ports)
+        busy = self._monitor or self._server or any(port.gone for port in self._ports)
         self._due = min(self._status_due, time.monotonic() + HOUSEKEEPING_EVERY_S) if busy else self._status_due
 
     def _look(self) -> StatusRecord:
         """The status now, with the engine's warnings only."""
         status = status_of(self._engine)
         self._inlet.describe(status)
-        self._outlet.describe(status)
+        counts = {each.port.name: each.counts() for each in self._outlets}
+        status.answered, status.dropped, status.queued = msgspec.structs.astuple(next(iter(counts.values())))
+        status.outputs = counts if len(counts) > 1 else msgspec.UNSET
+        status.time, status.device = round(time.time(), 1), socket.gethostname()
         if self._truth:
             self._truth.describe(status)
         status.reopened = self._reopened
@@ -175,7 +193,7 @@ class Service:
             *(self._truth.warnings() if self._truth else []),
             *status.warnings,
             *(self._saved.warnings if self._saved else []),
-            *self._outlet.warnings(),
+            *(warning for each in self._outlets for warning in each.warnings()),
         ]
         for warning in status.warnings:
             if warning not in self._warnings:
@@ -185,23 +203,28 @@ class Service:
     def _report(self, routine: bool = False) -> None:
         self._warn(status := self._look())
         if not (routine and self._inlet.ended):
-            self._outlet.report(status, routine)
+            for outlet in self._outlets:
+                outlet.report(status, routine)
+        if self._server:
+            self._server.status = status
         report_alive(status)
         self._status_due = time.monotonic() + STATUS_EVERY_S
         self._set_alarm()
 
     def _drain(self) -> None:
         """Write what time allows of the queue."""
-        deadline, outlet = time.monotonic() + STOP_WITHIN_S, self._outlet
-        while outlet.queued and not outlet.port.gone and (left_s := deadline - time.monotonic()) > 0:
-            if _poller((), outlet.port.fileno(), _NOBODY).poll(left_s * 1000):
-                outlet.flush()
+        deadline = time.monotonic() + STOP_WITHIN_S
+        while (left_s := deadline - time.monotonic()) > 0 and (
+            queued := {each.port.fileno(): each for each in self._outlets if each.queued and not each.port.gone}
+        ):
+            for descriptor, _ in _poller((), tuple(queued), ()).poll(left_s * 1000):
+                queued[descriptor].flush()
 
 
-@functools.lru_cache(maxsize=16)
-def _poller(reading: tuple[int, ...], writing: int, watching: int) -> "select.poll":
-    """Errors and hang-ups are reported for every descriptor, and are all that is reported for the one `watching`."""
+@functools.lru_cache(maxsize=32)
+def _poller(reading: tuple[int, ...], writing: tuple[int, ...], watching: tuple[int, ...]) -> "select.poll":
+    """Errors and hang-ups are reported for every descriptor, and are all that is reported for those `watching`."""
     poller = select.poll()
-    for descriptor in {*reading, writing, watching} - {_NOBODY}:
-        poller.register(descriptor, select.POLLIN * (descriptor in reading) | select.POLLOUT * (descriptor == writing))
+    for descriptor in {*reading, *writing, *watching} - {_NOBODY}:
+        poller.register(descriptor, select.POLLIN * (descriptor in reading) | select.POLLOUT * (descriptor in writing))
     return poller

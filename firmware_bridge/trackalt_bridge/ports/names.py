@@ -2,6 +2,7 @@
 
 import dataclasses
 import ipaddress
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,9 +19,11 @@ Role: TypeAlias = Literal["in", "out", "truth", "link"]
 # The first is the default.
 FORMAT_NAMES: dict[Role, tuple[str, ...]] = {
     "in": ("csv", "jsonl", "frames", "asterix"),
-    "out": ("csv", "jsonl", "frames"),
+    "out": ("csv", "jsonl", "frames", "asterix", "cot", "tracks"),
     "truth": ("csv", "readsb", "sbs", "asterix"),
 }
+# These outputs give heights above the ellipsoid, and carry no status.
+DISPLAY_FORMATS = ("asterix", "cot")
 PARITIES = ("none", "even", "odd")
 # The geoid is nowhere further than this from the ellipsoid.
 MAX_GEOID_M = 110.0
@@ -28,7 +31,7 @@ MAX_GEOID_M = 110.0
 _OF_THE_LINE = ("baud", "parity", "interface")
 _SETTINGS: dict[Role, tuple[str, ...]] = {
     "in": ("format", "source", *_OF_THE_LINE),
-    "out": ("format", *_OF_THE_LINE),
+    "out": ("format", "source", "geoid", "status", *_OF_THE_LINE),
     "truth": ("format", "geoid", *_OF_THE_LINE),
     "link": _OF_THE_LINE,
 }
@@ -54,6 +57,7 @@ class PortName:
     source: int | None = None  # 256·SAC + SIC
     geoid: float | None = None  # metres to add to a sea-level height to get an ellipsoidal one
     interface: str | None = None
+    status: float | None = None  # the least time between status records; infinite for none
 
     @classmethod
     def parse(cls, text: str, role: Role, default_format: str | None = None) -> "PortName":
@@ -122,6 +126,8 @@ class PortName:
             raise InputError(f"{text} is not a serial line, so it has no `{key}`. Leave that out.")
         if self.source is not None and self.format != "asterix":
             raise InputError(f"{text}: only ASTERIX has a `source`. Add format=asterix, or leave it out.")
+        if role == "out":
+            self._require_sense_as_output(text)
         host = self.endpoint.host if self.kind in _FORMS else None
         if self.kind == "tcp" and host and (host.is_multicast or host.is_unspecified):
             raise InputError(
@@ -131,6 +137,27 @@ class PortName:
             raise InputError(f"{text} is an IPv6 group, and only IPv4 groups are supported. {_FORMS['udp']}.")
         if self.interface and not (host and host.is_multicast):
             raise InputError(f"{text} is not a multicast group, so it has no `interface` to choose. Leave that out.")
+
+    def _require_sense_as_output(self, text: str) -> None:
+        for_displays = self.format in DISPLAY_FORMATS
+        if self.format == "asterix" and not self.source:
+            raise InputError(
+                f"{text}: our CAT062 needs a SAC/SIC of its own, not 0/0 or the tracker's, as in &source=25/200."
+            )
+        if self.geoid is not None and not for_displays:
+            raise InputError(f"{text}: only asterix and cot take a `geoid`. The others keep the model's datum.")
+        if for_displays and self.status not in (None, math.inf):
+            raise InputError(f"{text}: {self.format} carries no status. Leave `status` out.")
+
+
+def listening_endpoint(text: str) -> Endpoint:
+    """ADDRESS:PORT, for a server."""
+    try:
+        return PortName(f"tcp://{text.removeprefix('http://')}").endpoint
+    except InputError:
+        raise InputError(
+            f"{text} is not an address to serve at. Give 127.0.0.1:9762 for this machine, or 0.0.0.0:9762 for all."
+        ) from None
 
 
 def source_number(text: str) -> int:
@@ -159,6 +186,12 @@ def _geoid_m(text: str) -> float:
     return float(text)
 
 
+def _status_s(text: str) -> float:
+    if not re.fullmatch(r"off|[1-9]\d{0,8}", text.lower()):
+        raise ValueError("Give off, or the seconds between status records, such as 60.")
+    return math.inf if text.lower() == "off" else float(text)
+
+
 def _interface(text: str) -> str:
     if not text:
         raise ValueError("Name one, as in interface=eth0.")
@@ -171,4 +204,5 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "source": source_number,
     "geoid": _geoid_m,
     "interface": _interface,
+    "status": _status_s,
 }

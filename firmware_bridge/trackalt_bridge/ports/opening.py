@@ -2,9 +2,11 @@
 
 import dataclasses
 import select
+import socket
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import combinations
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports.names import PortName
@@ -25,10 +27,14 @@ def require_ports() -> None:
         raise InputError("Ports and pseudo-terminals need Linux. Here, use `trackalt correct` on a recording.")
 
 
+def _coming_back(sink: PortName) -> InputError:
+    return InputError(f"Answers sent to {sink.address} would come back as input. Give --out another port number.")
+
+
 def require_compatible(source: PortName, sink: PortName, settings: LineSettings) -> None:
     """Refuse an input and an output that cannot work together."""
     if _reaches(sink, source):
-        raise InputError(f"Answers sent to {sink.address} would come back as input. Give --out another port number.")
+        raise _coming_back(sink)
     if source.kind == "serial" and source.is_same_line(sink):
         line, both = source.sharing(sink), f"{source.address} is both input and output, so it has one"
         if (sink.baud or settings.out_baud) not in (None, line.baud or settings.baud):
@@ -48,7 +54,29 @@ def _reaches(sink: PortName, source: PortName) -> bool:
     if not sink.kind == source.kind == "udp":
         return False
     ours, theirs = source.endpoint, sink.endpoint
-    return ours == theirs or (ours.port == theirs.port and ours.host.is_unspecified and theirs.host.is_loopback)
+    anywhere = theirs.host.is_loopback or theirs.host.is_multicast or theirs.host.is_unspecified
+    return ours == theirs or (ours.port == theirs.port and ours.host.is_unspecified and anywhere)
+
+
+def require_distinct(sinks: Sequence[PortName]) -> None:
+    for one, other in combinations(sinks, 2):
+        same_peer = one.kind == other.kind == "udp" and one.endpoint == other.endpoint
+        if same_peer or one.is_same_line(other) or one.kind == other.kind == "standard":
+            raise InputError(f"{other.address} is given to --out twice. Give each output a port of its own.")
+
+
+def _is_our_own(sink: PortName, source: PortName) -> bool:
+    """Whether it is one of this machine's addresses, or a broadcast, on which we listen. Only those can be bound."""
+    if not (sink.kind == source.kind == "udp" and source.endpoint.host.is_unspecified):
+        return False
+    host, port = sink.endpoint
+    with (
+        suppress(OSError),
+        socket.socket(socket.AF_INET6 if host.version == 6 else socket.AF_INET, socket.SOCK_DGRAM) as probe,
+    ):
+        probe.bind((str(host), 0))
+        return port == source.endpoint.port
+    return False
 
 
 def open_port(
@@ -69,14 +97,34 @@ def open_port(
 
 
 @contextmanager
+def open_all(
+    source: PortName, sinks: Sequence[PortName], settings: LineSettings, lasting: bool = False, wait: bool = False
+) -> Iterator[tuple[Port, list[Port]]]:
+    """The port to read and those to write. Names that lead to the same line give one object."""
+    require_ports()
+    require_distinct(sinks)
+    for sink in sinks:
+        require_compatible(source, sink, settings)
+        if _is_our_own(sink, source):
+            raise _coming_back(sink)
+    shared = next(filter(source.is_same_line, sinks), None)
+    with ExitStack() as stack:
+        read = stack.enter_context(open_port(source.sharing(shared or source), settings, True, lasting, wait))
+        yield (
+            read,
+            [
+                read if sink is shared else stack.enter_context(open_port(sink, settings, False, lasting, wait))
+                for sink in sinks
+            ],
+        )
+
+
+@contextmanager
 def open_ports(
-    in_name: PortName | str, out_name: PortName | str, settings: LineSettings, lasting: bool = False, wait: bool = False
+    in_name: PortName | str, out_name: PortName | str, settings: LineSettings, lasting: bool = False
 ) -> Iterator[tuple[Port, Port]]:
-    """The port to read and the port to write, which are one object if both names lead to the same line."""
+    """One port to read and one to write."""
     require_ports()
     source, sink = (PortName.parse(name, "link") if isinstance(name, str) else name for name in (in_name, out_name))
-    require_compatible(source, sink, settings)
-    shared = source.is_same_line(sink)
-    with ExitStack() as stack:
-        read = stack.enter_context(open_port(source.sharing(sink) if shared else source, settings, True, lasting, wait))
-        yield read, read if shared else stack.enter_context(open_port(sink, settings, False, lasting, wait))
+    with open_all(source, [sink], settings, lasting) as (read, (written,)):
+        yield read, written

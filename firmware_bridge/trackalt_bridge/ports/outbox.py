@@ -3,6 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
+from trackalt_bridge.ports.framing import Framing
 from trackalt_bridge.ports.port import Port
 from trackalt_bridge.ports.udp import DATAGRAM_BYTES, NotSent
 
@@ -18,17 +19,17 @@ class _Chunk(NamedTuple):
 class Outbox:
     """Writes records in order and never waits. Call `flush` when the port has room again."""
 
-    def __init__(self, port: Port, terminator: bytes, may_drop: bool) -> None:
+    def __init__(self, port: Port, framing: Framing, may_drop: bool) -> None:
         self.dropped = 0
         self.queued = 0
         self.port = port
-        self._terminator = terminator
+        self._framing = framing
         self.may_drop = may_drop
         self._chunks: deque[_Chunk] = deque()
         self._begun = False  # the first chunk is the rest of a record that is partly on the line
 
     def send(self, data: bytes, records: int, are_answers: bool = True) -> None:
-        """`data` is whole records, each ending in the terminator."""
+        """`data` is whole records."""
         written = 0 if self._chunks else self._write(data, are_answers)
         if written == len(data):
             return
@@ -48,9 +49,10 @@ class Outbox:
         if self._begun:
             self.dropped += self._chunks.popleft().are_answers
             self.queued -= 1
-        self._chunks.appendleft(_Chunk(self._terminator, 1, are_answers=False))
-        self.queued += 1
-        self._begun = True
+        self._begun = bool(self._framing.separator)
+        if self._begun:
+            self._chunks.appendleft(_Chunk(self._framing.separator, 1, are_answers=False))
+            self.queued += 1
 
     def flush(self) -> None:
         """Write as much as the port takes."""
@@ -64,23 +66,26 @@ class Outbox:
         """How much of `data` is done with. A datagram holds whole records; one that is too long goes by itself."""
         if not self.port.datagrams:
             return self.port.write(data)
-        at = 0
+        at, framing = 0, self._framing
         while at < len(data):
-            end = data.rfind(self._terminator, at, at + DATAGRAM_BYTES) + 1 or data.index(self._terminator, at) + 1
+            count, end = (0, at) if framing.alone else framing.within(data, at, at + DATAGRAM_BYTES)
+            end = end if count else framing.end_of(data, at, 1)
             try:
                 if not self.port.write(data[at:end]):
                     break
             except NotSent:
-                self.dropped += data.count(self._terminator, at, end) if are_answers else 0
+                self.dropped += (count or 1) * are_answers
             at = end
         return at
 
     def _forget_written(self, written: int) -> None:
         data, records, are_answers = self._chunks.popleft()
-        finished = data.count(self._terminator, 0, written)
-        self.queued -= finished
-        self._begun = not data.endswith(self._terminator, 0, written)
-        begun_end = data.index(self._terminator, written) + 1 if self._begun else written
+        if written == len(data):
+            self.queued, self._begun = self.queued - records, False
+            return
+        finished, end = (0, 0) if self._begun else self._framing.within(data, 0, written)
+        begun_end = len(data) if self._begun else self._framing.end_of(data, end, 1) if end < written else written
+        self.queued, self._begun = self.queued - finished, end < written
         if begun_end < len(data):
             self._chunks.appendleft(_Chunk(data[begun_end:], records - finished - self._begun, are_answers))
         if self._begun:
@@ -93,7 +98,9 @@ class Outbox:
             data, records, are_answers = self._chunks.popleft()
             count = min(records, excess)
             if count < records:
-                self._chunks.appendleft(_Chunk(data.split(self._terminator, count)[-1], records - count, are_answers))
+                self._chunks.appendleft(
+                    _Chunk(data[self._framing.end_of(data, 0, count) :], records - count, are_answers)
+                )
             self.dropped += count if are_answers else 0
             excess -= count
         self._chunks.extendleft(kept)

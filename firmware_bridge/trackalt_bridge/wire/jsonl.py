@@ -60,6 +60,15 @@ class _Answer(msgspec.Struct, gc=False):
     status: str
 
 
+class _Track(_Answer, gc=False):
+    lat_deg: float
+    lon_deg: float
+    alt_m: float | None
+    v_east_mps: float | None
+    v_north_mps: float | None
+    v_up_mps: float | None
+
+
 class _Control(msgspec.Struct):
     type: str
 
@@ -160,10 +169,19 @@ def encode_updates(updates: Updates) -> bytes:
     return _ENCODER.encode_lines(map(_Update, time, _ids(updates), *numbers, *flags))
 
 
-def encode_answers(answers: Answers) -> bytes:
+def _answer_columns(answers: Answers) -> list[list[Any]]:
     numbers = (answers[name].tolist() for name in ANSWER_NUMBERS)  # msgspec writes NaN as null
-    statuses = _STATUS_NAMES[answers["status"]].tolist()
-    return _ENCODER.encode_lines(map(_Answer, answers["time"].tolist(), _ids(answers), *numbers, statuses))
+    return [answers["time"].tolist(), _ids(answers), *numbers, _STATUS_NAMES[answers["status"]].tolist()]
+
+
+def encode_answers(answers: Answers) -> bytes:
+    return _ENCODER.encode_lines(map(_Answer, *_answer_columns(answers)))
+
+
+def encode_tracks(updates: Updates, answers: Answers) -> bytes:
+    """Each answer, with its update's position and velocity."""
+    own = (updates[name].tolist() for name in _Track.__struct_fields__[len(_Answer.__struct_fields__) :])
+    return _ENCODER.encode_lines(map(_Track, *_answer_columns(answers), *own))
 
 
 def encode_status(status: bytes) -> bytes:

@@ -123,7 +123,7 @@ def flash(
     """Prepare an image file or a mounted boot partition. Every check comes before the first change."""
     settings.check()
     loaded = load_model(model)
-    settings.require_truth(model, loaded.manifest.training.altitude)
+    settings.require_fit(model, loaded.manifest)
     if coral_driver and not loaded.coral_cnn_lstm:
         raise InputError(f"{model} was not compiled for a Coral. Make it with `trackalt convert --coral`.")
     partition = open_partition(target)

@@ -8,8 +8,9 @@ from keras import ops
 from numpy.typing import NDArray
 
 from trackalt_bridge.jit import uncompiled
+from trackalt_bridge.records import SIGMAS_95
 from trackalt_edge.estimation.features import expected_size
-from trackalt_edge.inference.answers import HEADS, OUTPUT_SPAN, SIGMAS_95, network_levels
+from trackalt_edge.inference.answers import HEADS, OUTPUT_SPAN, network_levels
 from trackalt_train.config import Config
 from trackalt_train.networks.layers import CausalConv, CoupledCell, Int8Grid, Tensor, gate_bias
 

@@ -90,7 +90,7 @@ class _Reading:
     """One pass over a file, for one category."""
 
     def __init__(self, path: Path, raw: bool, category: int, feed: Feed = PLAIN_FEED) -> None:
-        self.scanner = Scanner(category, feed.altitude)
+        self.scanner = Scanner(category, feed.altitude, feed.originals if category == _TRACKS else None)
         self._path, self._category, self._raw = path, category, raw
         self._arrivals = None if feed.date else Arrivals(path)
         self._lost: Counter[str] = Counter()

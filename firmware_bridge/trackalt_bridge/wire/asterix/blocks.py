@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.feed import PRESSURE, RADAR
 from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.originals import Originals
 from trackalt_bridge.records import UPDATE, Updates
 from trackalt_bridge.wire.asterix.fields import FAULTS, ORIGIN, USABLE, Origins, read_record, unsigned
 from trackalt_bridge.wire.asterix.items import FOUND_SIZE, MAX_RECORD_BYTES, locate_items
@@ -105,7 +106,7 @@ def _read_block(data: bytes, end: int, final: bool, state: _State, updates: Upda
         # Where no block was due, chance must be ruled out: the first record has to make sense too.
         if not expected and row == state.row and state.checked == _HEADER_BYTES and origins[row].fault != USABLE:
             return _BAD
-        origins[row].datagram = state.datagram
+        origins[row].datagram, origins[row].start, origins[row].end = state.datagram, at, record_end
         state.last_record, state.checked, at, row = at - start, record_end - start, record_end, row + 1
     if not whole:
         return _UNFINISHED
@@ -219,7 +220,8 @@ class Reports(NamedTuple):
 class Scanner:
     """Reads one category from a stream, of which it holds at most one block, or from datagrams."""
 
-    def __init__(self, category: int, altitude: str = RADAR) -> None:
+    def __init__(self, category: int, altitude: str = RADAR, originals: Originals | None = None) -> None:
+        self._originals = originals
         self.faults: Counter[str] = Counter()
         self._states = np.zeros(1, _STATE)
         self._state = self._states[0]
@@ -254,7 +256,7 @@ class Scanner:
         while used < 0:
             row, source, used = _scan_stream(data, final, self._states, self._updates, self._origins)
             if row > self._row:
-                yield self._take(row, source)
+                yield self._take(data, row, source)
             if used < 0:
                 self._start_rows()
         self._unfinished = data[used:]
@@ -265,7 +267,7 @@ class Scanner:
         while True:
             source = _scan_datagrams(data, datagrams, self._states, self._updates, self._origins)
             if (row := int(self._state["row"])) > self._row:
-                yield self._take(row, source)
+                yield self._take(data, row, source)
             if self._state["datagram"] == len(datagrams):
                 return
             self._start_rows()
@@ -275,10 +277,12 @@ class Scanner:
         self._updates, self._origins = np.zeros(_ROWS, UPDATE), np.zeros(_ROWS, ORIGIN)
         self._row = self._state["row"] = 0
 
-    def _take(self, row: int, source: int) -> Reports:
+    def _take(self, data: bytes, row: int, source: int) -> Reports:
         updates, origins = self._updates[self._row : row], self._origins[self._row : row]
         self._row = row
         if source < 0 and (faults := origins["fault"]).any():
             self.faults += Counter({reason: int(np.count_nonzero(faults == code)) for code, reason in FAULTS.items()})
             updates, origins = updates[faults == USABLE], origins[faults == USABLE]
+        if self._originals:
+            self._originals.add(updates, [data[start:end] for start, end in origins[["start", "end"]].tolist()])
         return Reports(updates, origins, source)

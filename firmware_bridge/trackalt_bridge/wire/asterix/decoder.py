@@ -40,7 +40,7 @@ class AsterixDecoder(UpdateDecoder):
     def __init__(self, feed: Feed = PLAIN_FEED) -> None:
         self.source = feed.source
         self._settled = feed.source is not None
-        self._scanner = Scanner(TRACKS, feed.altitude)
+        self._scanner = Scanner(TRACKS, feed.altitude, feed.originals)
         self._levels = LevelWatch()
         self._heard: Counter[int] = Counter()
         self._from_others = 0

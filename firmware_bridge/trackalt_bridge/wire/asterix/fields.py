@@ -47,7 +47,9 @@ FAULTS = {
 }
 
 # What is known of a record besides its update. `target` is a track number, or an address under its type from I021/040.
-ORIGIN = np.dtype([*((name, "i4") for name in ("source", "target", "datagram", "fault")), ("pressure_alt_m", "f8")])
+ORIGIN = np.dtype(
+    [*((name, "i4") for name in ("source", "target", "datagram", "fault", "start", "end")), ("pressure_alt_m", "f8")]
+)
 Origin: TypeAlias = Any
 Origins: TypeAlias = NDArray[np.void]
 

@@ -189,3 +189,9 @@ def locate_items(data: bytes, at: int, limit: int, category: int, found: NDArray
         return IMPOSSIBLE
     table = _TRACK_ITEMS if category == TRACKS else _ADSB_ITEMS
     return _record_end(data, at, limit, table, table[0], found)
+
+
+@compiled
+def track_item_end(data: Any, at: int, number: int, found: NDArray[np.int64]) -> int:
+    """In a CAT062 record that is known to be sound. Items are numbered from 0."""
+    return _any_item_end(data, at, len(data), _TRACK_ITEMS, _TRACK_ITEMS[1 + number], found)
