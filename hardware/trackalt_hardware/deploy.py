@@ -117,14 +117,14 @@ class Device:
         """
         from trackalt_edge.model.file import load_model
 
-        altitude = load_model(model).manifest.training.altitude
+        manifest = load_model(model).manifest
         before, files = self.status(), {MODEL: model.read_bytes()}
         after = RunSettings(options_of(before.arguments))
         if settings and (settings.options or without):
             after = self._changed(before, settings, without)
             files |= {name: path.read_bytes() for name, path in settings.files.items()}
             files[SETTINGS] = settings_file(after.options, before.python)
-        after.require_truth(model, altitude)
+        after.require_fit(model, manifest)
         if code:
             from trackalt_hardware.bundle import runtime_archive
 

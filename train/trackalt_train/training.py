@@ -3,7 +3,6 @@
 import functools
 import logging
 import math
-from collections.abc import Sequence
 
 import keras
 import numpy as np
@@ -37,11 +36,13 @@ COSTS = {
     "snr_db": "weak plots cannot be told from strong ones, which leaves a few percent more error",
     "v_east_mps": "speed and aspect angle come from successive positions",
 }
-PRESSURE_COLUMNS = ("v_east_mps", "v_north_mps", "v_up_mps")
+# These columns add so little to pressure altitude that they are used only if this share of the updates has them.
+PRESSURE_SHARE, PRESSURE_COLUMNS = 0.99, ("v_east_mps", "v_north_mps", "v_up_mps")
 
 
-def _fields_to_use(updates: Updates, wanted: Sequence[str], radar_count: int, config: Config) -> list[str]:
-    fields = {name for name in wanted if np.isfinite(updates[name]).mean() >= USUAL_SHARE}
+def _fields_to_use(updates: Updates, from_pressure: bool, radar_count: int, config: Config) -> list[str]:
+    wanted, share = (PRESSURE_COLUMNS, PRESSURE_SHARE) if from_pressure else (OPTIONAL_COLUMNS, USUAL_SHARE)
+    fields = {name for name in wanted if np.isfinite(updates[name]).mean() >= share}
     if not {"v_east_mps", "v_north_mps"} <= fields:
         fields -= {"v_east_mps", "v_north_mps"}
     if "plot_alt_m" in fields and "radar_id" not in fields and radar_count > 1:
@@ -75,7 +76,7 @@ def train(
     updates = updates[real]
     if air:
         air = air.among(real)
-    fields = _fields_to_use(updates, PRESSURE_COLUMNS if air else OPTIONAL_COLUMNS, len(given_sites), config)
+    fields = _fields_to_use(updates, bool(air), len(given_sites), config)
     for name in set(OPTIONAL_COLUMNS) - set(fields):
         updates[name] = math.nan
     true_alt_m = matching.true_alt_m[real]
