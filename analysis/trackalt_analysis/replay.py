@@ -9,11 +9,12 @@ from typing import BinaryIO
 import numpy as np
 
 from trackalt_analysis.readers.recordings import stream_tracks, why_no_altitude
+from trackalt_analysis.readers.sources import hold_truth
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.datums import UNSTATED, datum_warning
-from trackalt_bridge.feed import PLAIN_FEED, Feed
+from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
 from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.records import ANSWER, Answers, Updates, joined
 from trackalt_bridge.wire.outputs import feed_for, output_for
@@ -70,6 +71,8 @@ def correct(
     """
     feed, tally = feed_for([name for name, _ in outputs], model.manifest.training.feed(feed)), Tally()
     writers = [(output_for(name, feed, model.manifest.datum), file) for name, file in outputs]
+    if feed.altitude == PRESSURE and not live_truth and hold_truth([tracks]):  # it corrects nothing without
+        live_truth = [tracks]
     replay = Replay(model, read_live_truth(model, live_truth, feed))
     chunks = stream_tracks(tracks, tally, feed)
     first = next(chunks)  # an unreadable file is refused before anything is written

@@ -101,12 +101,21 @@ def test_aircraft_that_report_a_wrong_height_change_little(winter_model, evening
     assert misled.held.mean() > 0.9
 
 
-def test_truth_in_feet_is_set_aside(winter_model, evening):
+@pytest.mark.parametrize(
+    ("factor", "warning"), [(1 / FOOT_M, verdicts.FEET), (FOOT_M, verdicts.IMPOSSIBLE), (0, verdicts.IMPOSSIBLE)]
+)
+def test_truth_that_cannot_be_true_is_set_aside_even_near_the_ground(winter_model, factor, warning):
+    evening = simulate(dataclasses.replace(EVENING, unusual_share=0.5))
     points = evening.truth.points.copy()
-    points["alt_m"] /= FOOT_M
+    points["alt_m"] *= factor
     answered = Answered(winter_model, evening, points)
-    assert verdicts.FEET in answered.warnings
-    assert answered.held.mean() > 0.9
+    assert warning in answered.warnings
+    assert not answered.ok.any()
+    assert answered.held.mean() > 0.95
+
+
+def test_the_counts_start_at_zero(winter_model):
+    assert not any(Engine(winter_model).health().answers.values())
 
 
 def test_when_truth_stops_the_correction_fades_and_the_bound_holds(winter_model):

@@ -130,9 +130,10 @@ def test_one_made_up_aircraft_alone_moves_nothing(model, night):
         assert np.array_equal(lived.answers[name], deaf.answers[name])
 
 
-def test_truth_in_feet_is_set_aside_and_named(model, night):
-    lived = Lived(model, night, changed(night.truth.heard(), "alt_m", lambda alt_m: alt_m / FOOT_M))
-    assert verdicts.FEET in lived.warnings
+@pytest.mark.parametrize(("factor", "warning"), [(1 / FOOT_M, verdicts.FEET), (0, verdicts.IMPOSSIBLE)])
+def test_truth_in_feet_or_of_zeros_is_set_aside_and_named(model, night, factor, warning):
+    lived = Lived(model, night, changed(night.truth.heard(), "alt_m", lambda alt_m: alt_m * factor))
+    assert warning in lived.warnings
     assert lived.rmse_m() < 1.01 * Lived(model, night).rmse_m()
 
 

@@ -28,6 +28,8 @@ TELLING_AIRCRAFT, _MEDIAN_SQUARE = 6, 0.455
 FADES_AFTER_S, GONE_AFTER_S = 3600.0, 12 * 3600.0
 # So long after an aircraft was last heard, its track still gets a field that was fitted without it.
 OWN_TRACK_S = 900.0
+# A field that is this far from the prior, over all its terms, is no weather. The truth must be wrong.
+UNHEARD_OF_SIGMAS, _PRIOR_INVERSE = 12.0, np.linalg.inv(air.PRIOR)
 
 LEG = np.dtype(
     [
@@ -64,6 +66,9 @@ def _alike(apart_s: Floats, time_s: float) -> Floats:
 class Atmosphere:
     def __init__(self) -> None:
         self._legs = np.zeros(0, LEG)  # the oldest first
+
+    def forget(self) -> None:
+        self._legs = self._legs[:0]
 
     def note(self, match: Match, samples: Samples) -> None:
         """Take in a round of one aircraft. What the networks explain of its gap is no part of the field."""
@@ -106,6 +111,8 @@ class Atmosphere:
 
         gain, pull = with_now @ inverse, inverse @ means[:, _GAP]
         weights, covariances = [with_now @ pull], [air.PRIOR - gain @ with_now.T]
+        if weights[0] @ _PRIOR_INVERSE @ weights[0] > UNHEARD_OF_SIGMAS**2:
+            return unknown_field()
         lately = np.unique(member[age_s < OWN_TRACK_S])
         lately = lately[np.argsort(legs["track"][first[lately]], kind="stable")]
         for aircraft in lately:

@@ -98,20 +98,15 @@ class LiveStage:
         fleet.fade_scores(dt_s)
         fleet.fade_evidence(math.exp(-dt_s / MEMORY_S))
         matches = matcher.match()
-        in_metres = [
-            match for match in matches if not verdicts.is_in_feet(matcher.samples[match.rows], match.true_alt_m)
-        ]
-        for match, at in zip(
-            in_metres, fleet.find([match.aircraft for match in in_metres], self._elapsed_s), strict=True
-        ):
+        matches = watch.believed(matcher.aircraft_heard, matches, matcher.samples)
+        for match, at in zip(matches, fleet.find([match.aircraft for match in matches], self._elapsed_s), strict=True):
             fleet.note(at, match, matcher.samples[match.rows], self._sample_terms[match.rows], self._elapsed_s)
-        watch.count(dt_s, matcher.aircraft_heard, len(matches), len(in_metres))
         self._say += ROUND_S * (-self._say / FADING_S if watch.lacks_truth else (1 - self._say) / RETURNING_S)
         if isinstance(self._learner, Shifts):
             shifts, tracks = self._learner.fit(fleet, self._elapsed_s)
             self._field = self._field._replace(weights=self._say * shifts, tracks=tracks)
         else:
-            self._fit_atmosphere(self._learner, in_metres)
+            self._fit_atmosphere(self._learner, matches)
         refraction_rad = self._estimator.state[0]["calibration"]["shift_rad"][REFRACTION]
         shifts = self._field.weights[0, : self._sample_terms.shape[1]]
         watch.judge(fleet, self._elapsed_s, shifts, abs(refraction_rad) > FRONT_RAD)
@@ -119,6 +114,8 @@ class LiveStage:
 
     def _fit_atmosphere(self, atmosphere: Atmosphere, matches: list[Match]) -> None:
         now = self._matcher.now
+        if self._watch.refuses_most:
+            atmosphere.forget()
         for match in matches:
             atmosphere.note(match, self._matcher.samples[match.rows])
         if (matches and len(self._field.tracks) < VOUCHING_AIRCRAFT) or not abs(
@@ -133,6 +130,8 @@ def load_compiled_code(estimator: Estimator) -> None:
     updates, waiting = blank_updates(4), WaitingTruth()
     updates["time"], updates["lat_deg"], updates["lon_deg"], updates["alt_m"] = ROUND_S * np.arange(4), 0.0, 0.0, 0.0
     waiting.add(heard_points(0, *(updates[name] for name in ("time", "lat_deg", "lon_deg", "alt_m"))))
+    counts = estimator.state["counts"].copy()
     LiveStage(estimator, waiting).adjust(updates, blank_estimates(4)[0], np.zeros(4, ANSWER))
+    estimator.state["counts"] = counts
     if estimator.model.site["from_pressure"]:
         air.air_terms_all(np.zeros(2), np.zeros((1, 3)), np.zeros(1), np.zeros((1, air.TERMS)))

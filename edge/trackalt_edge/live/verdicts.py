@@ -10,7 +10,8 @@ from trackalt_bridge.units import FOOT_M
 from trackalt_edge.health import LiveScore
 from trackalt_edge.live.aircraft import RATIO_EDGES, Fleet
 from trackalt_edge.live.fit import CORRELATED_S
-from trackalt_edge.live.samples import ROUND_S, Samples
+from trackalt_edge.live.matcher import Match
+from trackalt_edge.live.samples import ROUND_S, Sample, Samples
 
 SCORED_S = 3600.0
 # An aircraft whose mean error is this many bounds is taken to report a wrong height, unless that many do.
@@ -33,6 +34,10 @@ NOTABLE_OFFSET_RMSES, NOTABLE_OFFSET_BOUNDS, EVEN_SHARE = 0.15, 0.25, 0.4
 UNHEARD_S = 600.0
 # Truth is in feet if it is this many bounds off, and this near its height once converted.
 FEET_BOUNDS, FEET_FIT = 3.0, 0.15
+# No datum and no weather puts truth further from the tracker than this, this share of the height and its own errors.
+POSSIBLE_M, POSSIBLE_SHARE, POSSIBLE_RMSES = 600.0, 0.15, 3.0
+# Near the ground even a wrong unit is possible, so refusals are remembered over this long of matched flight.
+REFUSED_S = 900.0
 
 NO_RECEIVER = (
     "Pressure altitude cannot be corrected without live truth, and none has come. "
@@ -47,6 +52,7 @@ NO_MATCH = (
     "Check that the receiver's clock is within a minute of the tracker's, and that both see the same sky."
 )
 FEET = "The live truth's heights look like feet, and are set aside. Send metres."
+IMPOSSIBLE = "The live truth's heights are too far from the tracker's to be true, and are set aside. Check their unit."
 HARM = "Against live truth, correcting does harm, so nothing is corrected. Check the feed and the truth, and retrain."
 WIDENED = "The bounds did not hold against live truth, and have been widened until they do. Retrain if this lasts."
 OFFSET = (
@@ -55,10 +61,10 @@ OFFSET = (
 )
 
 
-def is_in_feet(samples: Samples, true_alt_m: Floats) -> bool:
-    alt_m, bound_m = samples["corrected_alt_m"][-1], samples["bound_m"][-1]
-    far = true_alt_m[-1] - alt_m > FEET_BOUNDS * bound_m
-    return bool(far and abs(FOOT_M * true_alt_m[-1] - alt_m) < FEET_FIT * alt_m + bound_m)
+def _is_in_feet(sample: Sample, true_alt_m: float) -> bool:
+    alt_m, bound_m = sample["corrected_alt_m"], sample["bound_m"]
+    far = true_alt_m - alt_m > FEET_BOUNDS * bound_m
+    return bool(far and abs(FOOT_M * true_alt_m - alt_m) < FEET_FIT * alt_m + bound_m)
 
 
 class Watch:
@@ -69,18 +75,34 @@ class Watch:
         self.score, self.bound_scale, self.harmful = LiveScore(), 1.0, False
         self.warnings: list[str] = []
         self._notable_offset_m, self._offset = NOTABLE_OFFSET_RMSES * tracker_rmse_m, ""
-        self._unheard_s = self._unmatched_s = self._matches = self._in_feet = 0.0
+        self._unheard_s = self._unmatched_s = self._matches = self._in_feet = self._refused = 0.0
+        self._possible_m = POSSIBLE_M + POSSIBLE_RMSES * tracker_rmse_m
 
     @property
     def lacks_truth(self) -> bool:
         return self._unmatched_s >= UNHEARD_S
 
-    def count(self, dt_s: float, aircraft: int, matches: int, in_metres: int) -> None:
-        """Take in how a round went. A quiet spell of the tracks is no silence of the truth."""
+    def believed(self, aircraft: int, matches: list[Match], samples: Samples) -> list[Match]:
+        """Take in a round, and return the matches whose heights could be true: none, while most cannot be.
+
+        A quiet spell of the tracks is no silence of the truth.
+        """
         self._unheard_s = 0.0 if aircraft else self._unheard_s + ROUND_S
         self._unmatched_s = 0.0 if matches else self._unmatched_s + ROUND_S
-        kept = math.exp(-dt_s / CORRELATED_S)
-        self._matches, self._in_feet = kept * self._matches + matches, kept * self._in_feet + matches - in_metres
+        in_metres = [match for match in matches if not _is_in_feet(samples[match.rows[-1]], match.true_alt_m[-1])]
+        possible = [match for match in in_metres if self._is_possible(samples["alt_m"][match.rows], match.true_alt_m)]
+        kept = math.exp(-ROUND_S * bool(matches) / REFUSED_S)
+        self._matches = kept * self._matches + len(matches)
+        self._in_feet = kept * self._in_feet + len(matches) - len(in_metres)
+        self._refused = kept * self._refused + len(matches) - len(possible)
+        return [] if self.refuses_most else possible
+
+    @property
+    def refuses_most(self) -> bool:
+        return self._refused > max(self._matches / 2, 0.5)
+
+    def _is_possible(self, alt_m: Floats, true_alt_m: Floats) -> bool:
+        return bool((abs(true_alt_m - alt_m) <= self._possible_m + POSSIBLE_SHARE * abs(alt_m)).all())
 
     def judge(self, fleet: Fleet, now_s: float, shifts: Floats, in_a_front: bool) -> None:
         """A passing front lifts all aircraft for a while too, so an offset must then be twice as large to be named."""
@@ -94,7 +116,7 @@ class Watch:
         self._offset = self._common_offset(fleet, shifts / (1 + in_a_front), trusted)
         due = {
             NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self.lacks_truth,
-            FEET: self._in_feet > max(self._matches / 2, 0.5),
+            FEET if self._in_feet > self._refused / 2 else IMPOSSIBLE: self.refuses_most,
             HARM: self.harmful,
             WIDENED: least_scale >= NOTABLE_BOUND_SCALE,
             OFFSET.format(self._offset): bool(self._offset),

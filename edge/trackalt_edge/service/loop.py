@@ -90,7 +90,7 @@ class Service:
                 self._saved.close()
             self._warn(status := self._look())
             log.removeFilter(limit)
-        dropped = status.dropped + status.queued
+        dropped = sum(each.dropped + each.unsent_answers() for each in self._outlets)
         log.info("Stopped: %d updates, %d unreadable, %d dropped.", status.updates, status.unreadable, dropped)
 
     def _is_all_out(self) -> bool:
