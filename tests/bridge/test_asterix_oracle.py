@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 from asterix import base, generated
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from trackalt_bridge.records import track_ids
@@ -148,6 +148,7 @@ def test_the_oracle_has_the_editions():
 )
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(seed=st.integers(0, 2**32))
+@example(seed=1184932)
 def test_every_field_agrees_with_libasterix(spec, altitude, seed):
     block = random_block(spec, random.Random(seed))
     records = spec.cv_uap.parse(base.Bits.from_bytes(block[3:]))
@@ -162,8 +163,12 @@ def test_every_field_agrees_with_libasterix(spec, altitude, seed):
 
     scanner = Scanner(spec.cv_category, altitude)
     ours = [(reports, row) for reports in scanner.stream(block, final=True) for row in range(len(reports.updates))]
+    # A CAT021 height with no position is kept too, to be paired with the positions around it.
+    lone = sum(math.isnan(reports.updates["lat_deg"][row]) for reports, row in ours)
+    ours = [(reports, row) for reports, row in ours if not math.isnan(reports.updates["lat_deg"][row])]
 
-    assert (len(ours), scanner.faults.total(), scanner.damaged) == (len(usable), len(rows) - len(usable), 0)
+    assert lone <= sum(math.isnan(row["lat_deg"]) and not math.isnan(row["alt_m"]) for row in rows)
+    assert (len(ours), scanner.faults.total() + lone, scanner.damaged) == (len(usable), len(rows) - len(usable), 0)
     for (reports, row), expected in zip(ours, usable, strict=True):
         got = {
             name: (reports.origins if name in ("source", "target") else reports.updates)[name][row] for name in expected

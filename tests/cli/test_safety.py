@@ -79,7 +79,7 @@ def test_simulate_replaces_its_own_files_until_one_is_edited(files_in, here):
     [
         "run model --in a --in b",
         "run model --in a --out b --in - --out -",
-        "correct model a.csv -o b --output=c",
+        "correct model a.csv --status b --status=c",
         "train a.csv --truth truth.csv -o run --radars a --radars b",
     ],
 )
