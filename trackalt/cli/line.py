@@ -3,6 +3,7 @@
 import dataclasses
 import gc
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +118,7 @@ def run(
     """
     gc.disable()  # starting makes many objects and little garbage; `serve` turns it on again
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or the track table would grow 2 MB at a time
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # or Numba would load 20 MB of it, in vain
     from contextlib import ExitStack, closing
 
     from trackalt_bridge.ports.opening import open_all, open_port, require_own_port
@@ -145,31 +147,33 @@ def run(
         from trackalt_edge.inference.interpreters import Runtime
         from trackalt_edge.model.file import load_model
         from trackalt_edge.service.inlet import Inlet
+        from trackalt_edge.service.lean_start import load_lean
         from trackalt_edge.service.loop import Service
         from trackalt_edge.service.outlet import Outlet, Patience
         from trackalt_edge.service.truth_inlet import TruthInlet
 
         loaded, server, recorder = load_model(model), None, None
         feed = feed_for(answers_at, loaded.manifest.training.feed(feed))
-        outlets = [
-            Outlet(
-                sink,
-                output_for(name, feed, loaded.manifest.datum, format_name),
-                Patience.between(source, sink, len(sinks)),
-                name.status,
-            )
-            for name, sink in zip(answers_at, sinks, strict=True)
-        ]
+        outputs = [output_for(name, feed, loaded.manifest.datum, format_name) for name in answers_at]
         if metrics:
             from trackalt_edge.service.web import StatusServer
 
             server = StatusServer(listening_endpoint(metrics))
-        engine = Engine(loaded, Runtime(interpreter, coral=device == "coral"))
         if record_folder:
             recorder = FolderRecorder(record_folder, format_name, record_mb * 10**6, Extras.of(tracks_at, truth_at))
             stack.callback(recorder.close)
-        truth = TruthInlet(receiver, truth_at, engine, recorder) if receiver and truth_at else None
-        service = Service(engine, Inlet(source, FORMATS[format_name], feed, recorder), outlets, truth, state_folder)
+
+        def load() -> tuple[Engine, Inlet, list[Outlet], TruthInlet | None]:
+            engine = Engine(loaded, Runtime(interpreter, coral=device == "coral"))
+            inlet = Inlet(source, FORMATS[format_name], feed, recorder)
+            outlets = [
+                Outlet(sink, output, Patience.between(source, sink, len(sinks)), name.status)
+                for name, sink, output in zip(answers_at, sinks, outputs, strict=True)
+            ]
+            truth = TruthInlet(receiver, truth_at, engine, recorder) if receiver and truth_at else None
+            return engine, inlet, outlets, truth
+
+        service = Service(*load_lean(load), state_folder)
         service.serve(stop, stack.enter_context(closing(Monitor(service.title))) if monitor else None, server)
 
 

@@ -45,8 +45,8 @@ class TruthInlet:
     def __init__(self, port: Port, name: PortName, engine: Engine, recorder: FolderRecorder | None = None) -> None:
         self.port, self.ended = port, False
         self._decoder, self._recorder = TRUTH_FORMATS[str(name.format)](), recorder
-        self._shift_m = datum_shift_m(engine.model.manifest.datum, self._decoder.datum, name.geoid)
         self._waiting = engine.listen()
+        self._shift_m = datum_shift_m(engine.model.manifest.datum, self._decoder.datum, name.geoid)
         self._time, self._vain_reads = -math.inf, 0
 
     def fileno(self) -> int:

@@ -32,10 +32,6 @@ def become(store: Store, release: Release, self_test: bool = False) -> NoReturn:
     if self_test:
         # If memory runs out, the kernel should end the test and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    elif not (cache / "numba").exists():
-        # A process that has compiled keeps 100 MB for good, which a later self-test needs. So another one compiles.
-        unheard = environment | {"NOTIFY_SOCKET": ""}
-        subprocess.run(test, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, env=unheard)
     serve = [*run, "--wait", "--state", str(store.root / STATE_FOLDER), *release.arguments]
     os.execve(sys.executable, test if self_test else serve, environment)
 
