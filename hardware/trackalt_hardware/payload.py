@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -59,9 +61,21 @@ def settings_file(options: Options, python: str) -> bytes:
 
 
 def unless_self_test(arguments: list[str], held: Collection[str]) -> list[str]:
-    """The arguments of `trackalt run`. The agent's self-test goes without the options that the service holds."""
+    """The arguments of `trackalt run`. The agent's self-test goes without the options that the service holds.
+
+    Its ports are stand-ins in the same formats, or their code would compile only once the old service had stopped.
+    """
     if arguments[-len(SELF_TEST) :] != SELF_TEST or not Path(RUNTIME_LINK).is_symlink():
         return arguments
-    model, *rest = arguments
-    kept = {option: values for option, values in options_of(rest).items() if option not in held}
-    return [model, *arguments_of(kept), *SELF_TEST]
+    model, *rest = arguments[: -len(SELF_TEST)]
+    options = options_of(rest)
+    kept = {option: values for option, values in options.items() if option not in held}
+    for option in options.keys() & {"--in", "--out", "--truth"}:
+        kept[option] = [_stand_in(port, ends=option == "--in") for port in options[option]]
+    return [model, *arguments_of(kept)]
+
+
+def _stand_in(port: str, ends: bool) -> str:
+    """Standard input, which the agent leaves empty, or a pseudo-terminal that lasts as long as this process."""
+    address = "-?" if ends else f"{os.ttyname(os.openpty()[1])}?parity=none&"
+    return address + "&".join(re.findall(r"[?&]((?:format|source|geoid)=[^?&]*)", port))

@@ -10,6 +10,7 @@ import pytest
 
 from trackalt.cli.line import run
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.names import PortName
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware import bundle, deploy
 from trackalt_hardware.deploy import Device, DeviceRefused
@@ -80,13 +81,19 @@ def test_new_code_is_tested_with_the_cache_that_it_will_use_and_old_code_goes(de
 
 
 def test_the_self_test_leaves_the_ports_the_coral_and_the_recordings_to_the_service(blank, models, monkeypatch):
-    arguments = ["--in", "a", "--out", "b", "--device", "coral", "--record=here", "--format", "jsonl"]
-    blank.install(blank.payload(models[0][0], arguments=arguments))
+    ports = ["--in", "a?baud=9600&format=asterix&source=1/2", "--out", "b", "--out", "c?format=jsonl&parity=odd"]
+    others = ["--truth", "d?format=sbs&geoid=47", "--device", "coral", "--record=here", "--format", "jsonl"]
+    blank.install(blank.payload(models[0][0], arguments=[*ports, *others]))
     PI.deploy(models[1][0])
     monkeypatch.chdir(blank.home / "current")
     taken = run.make_context("run", ["model.trackalt", *blank.seen_by("self-test")["arguments"]]).params
-    assert (taken["in_name"], taken["device"], taken["record_folder"]) == ("-", "cpu", None)
-    assert taken["format_name"] == "jsonl"
+    assert (taken["device"], taken["record_folder"], taken["format_name"]) == ("cpu", None, "jsonl")
+    assert PortName.parse(taken["in_name"], "in") == PortName("-", "asterix", source=258)
+    stand_ins = [PortName.parse(name, "out") for name in taken["out_names"]]
+    stand_ins.append(PortName.parse(taken["truth_name"], "truth"))
+    carried = [(name.format, name.geoid) for name in stand_ins]
+    assert carried == [(None, None), ("jsonl", None), ("sbs", 47)]
+    assert len({name.address for name in stand_ins if name.address.startswith("/dev/pts/")}) == 3
 
 
 def test_a_deploy_changes_only_the_options_given_and_a_rollback_restores_them(blank, models, trackalt, tmp_path):
