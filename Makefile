@@ -15,7 +15,8 @@ test: lint
 		$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Compiled code checks no index. This runs the parsers' tests with Numba's checks on, and with a cache of their own.
-PARSER_TESTS := $(addprefix tests/bridge/test_,$(addsuffix .py,asterix_oracle asterix_reader csv_reader csv_writer formats jit noise)) \
+PARSER_TESTS := $(addprefix tests/bridge/test_,$(addsuffix .py,asterix_oracle asterix_reader csv_reader csv_writer formats jit noise \
+	outputs short_cuts truth_decoders)) \
 	tests/analysis/test_asterix_files.py
 test-bounds: $(INSTALLED)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/numba-bounds $(BIN)/pytest --numprocesses 2 --dist loadfile $(PARSER_TESTS)

@@ -1,13 +1,13 @@
 """Live truth, as the structured array that every truth port and file gives to the engine."""
 
-import hashlib
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M
+from trackalt_bridge.values import MAX_ALT_M, MAX_TIME_S, MIN_ALT_M, text_key
 
 # `aircraft` is a hash of the id. `alt_m` is a geometric height.
 HEARD = np.dtype([("aircraft", "i8"), *((name, "f8") for name in ("time", "lat_deg", "lon_deg", "alt_m"))])
@@ -15,10 +15,21 @@ Heard: TypeAlias = NDArray[np.void]
 HeardPoint: TypeAlias = Any
 
 
-def aircraft_keys(ids: Sequence[str]) -> NDArray[np.int64]:
+@functools.lru_cache(maxsize=2**12)
+def aircraft_key(id: str) -> int:
     """The same in every process, so that a file and a port give the same answers."""
-    digests = (hashlib.blake2b(id.encode(errors="replace"), digest_size=8).digest() for id in ids)
-    return np.frombuffer(b"".join(digests), "<i8")
+    text = id.encode(errors="replace")
+    return text_key(text, 0, len(text))
+
+
+def aircraft_keys(ids: Sequence[str]) -> NDArray[np.int64]:
+    return np.array([aircraft_key(id) for id in ids], np.int64)
+
+
+# The decoders of live truth compile this very function.
+def is_whole(time: Any, lat_deg: Any, lon_deg: Any, alt_m: Any) -> Any:
+    timed, placed = (time >= 0) & (time <= MAX_TIME_S), (np.abs(lat_deg) <= 90) & (np.abs(lon_deg) <= 360)
+    return timed & placed & (alt_m >= MIN_ALT_M) & (alt_m <= MAX_ALT_M)
 
 
 def heard_points(
@@ -28,6 +39,4 @@ def heard_points(
     points = np.empty(np.size(time), HEARD)
     for name, column in zip(HEARD.names or (), (aircraft, time, lat_deg, lon_deg, alt_m), strict=True):
         points[name] = column
-    timed = (points["time"] >= 0) & (points["time"] <= MAX_TIME_S)
-    placed = (abs(points["lat_deg"]) <= 90) & (abs(points["lon_deg"]) <= 360)
-    return points[timed & placed & (points["alt_m"] >= MIN_ALT_M) & (points["alt_m"] <= MAX_ALT_M)]
+    return points[is_whole(points["time"], points["lat_deg"], points["lon_deg"], points["alt_m"])]

@@ -21,6 +21,12 @@ def settle(update: Update) -> bool:
     return _is_place(update.lat_deg, update.lon_deg) and update.track_id[0] != 0 and _is_time(update.time)
 
 
+@compiled
+def within_180(lon_deg: float) -> float:
+    """A valid longitude, as one from -180 to 180."""
+    return lon_deg + 180 - 360 * (lon_deg + 180 >= 360) - 180
+
+
 @entry_point
 def keep_readable(updates: Updates) -> int:
     """Settle each update, and move the readable ones to the front. Returns how many there are."""

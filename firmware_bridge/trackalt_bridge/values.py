@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from trackalt_bridge.records import TRACK_ID_BYTES
+from trackalt_bridge.records import TRACK_ID_BYTES, Bytes
 from trackalt_bridge.units import DAY_S
 
 # How programs and spreadsheets write "no value", in every column but a track's or an aircraft's id. NaN and infinity
@@ -66,6 +66,17 @@ def name_number(text: bytes, start: int, end: int) -> float:
     for position in range(start, end):
         state = ((state ^ text[position]) * 0x01000193) & 0xFFFFFFFF
     return float(FIRST_NAME_NUMBER + state % _NAME_NUMBERS)
+
+
+# Compiled code uses this very function.
+def text_key(text: bytes | Bytes, start: int, end: int, salt: int = 0) -> int:
+    """A hash of `text[start:end]`, which is long enough to stand for it, and is above zero."""
+    # In two halves, since compiled code must not overflow a signed integer.
+    high, low = 0x2545F491 + (salt << 8), 0x811C9DC5 + (salt << 8)
+    for position in range(start, end):
+        high = ((high ^ text[position]) * 0x5BD1E995) & 0x7FFFFFFF
+        low = ((low ^ text[position]) * 0x01000193) & 0xFFFFFFFF
+    return (high << 32 | low) or 1
 
 
 def encoded_track_id(text: str) -> bytes:

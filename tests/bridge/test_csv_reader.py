@@ -14,8 +14,8 @@ from tests.lines import checked, decoded
 from trackalt_bridge.records import OPTIONAL_COLUMNS, UPDATE, UPDATE_COLUMNS, joined, track_ids
 from trackalt_bridge.values import radar_id
 from trackalt_bridge.wire.csv.decoder import CsvDecoder
-from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES
 from trackalt_bridge.wire.protocol import Reset
+from trackalt_bridge.wire.splitting import MAX_LINE_BYTES
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=300)
 LINE = b"100.5,A7,55.25,-8.5,1200"

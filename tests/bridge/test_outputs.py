@@ -15,11 +15,10 @@ from tests.bridge.test_asterix_oracle import random_compound
 from tests.lines import decoded
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PRESSURE, Feed
-from trackalt_bridge.ports.framing import BLOCKS
 from trackalt_bridge.ports.names import FORMAT_NAMES, PortName
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS, Outbox
 from trackalt_bridge.records import ANSWER, Status, blank_updates, track_ids
-from trackalt_bridge.wire.asterix.answers import TrackNumbers
+from trackalt_bridge.wire.asterix.answers import Blocks, TrackNumbers
 from trackalt_bridge.wire.asterix.decoder import AsterixDecoder
 from trackalt_bridge.wire.outputs import OUTPUTS, feed_for, output_for
 
@@ -99,10 +98,10 @@ def test_a_minimal_record_reads_back_as_its_update_over_the_ellipsoid():
 
 
 def test_live_tracks_keep_their_numbers_and_never_share_one():
-    numbers, live = TrackNumbers(), [b"uuid-%d" % each for each in range(5000)]
+    numbers, live = TrackNumbers(), some_updates(*(b"uuid-%d" % each for each in range(5000)))
     first = numbers.of(live)
     for batch in range(20):
-        passing = numbers.of([b"%d-%d" % (batch, each) for each in range(10_000)])
+        passing = numbers.of(some_updates(*(b"%d-%d" % (batch, each) for each in range(10_000))))
         assert (numbers.of(live) == first).all()
         assert len({*first, *passing}) == 15_000
 
@@ -177,7 +176,7 @@ def test_a_slow_line_gets_whole_blocks_and_loses_the_oldest():
             return count
 
     port, updates = Slow(), some_updates(*(b"%d" % each for each in range(MAX_QUEUED_ANSWERS + 500)))
-    outbox, port.room = Outbox(port, BLOCKS, may_drop=True), 50
+    outbox, port.room = Outbox(port, Blocks(), may_drop=True), 50
     outbox.send(output_for(CAT062, Feed(), "wgs84").encode(updates, answers_to(updates)), len(updates))
     for port.room in (1, 2, 7, 1000, 10**6, 10**6):
         outbox.flush()

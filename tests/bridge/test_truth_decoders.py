@@ -2,6 +2,7 @@
 
 import json
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -98,6 +99,18 @@ def test_a_header_orders_the_columns_and_one_in_feet_stops_the_reading():
     points = heard("csv", [[b"\xef\xbb\xbfAlt_m;note;lon_deg;lat_deg;time;aircraft_id\r\n", line]])
     assert points[["time", "lat_deg", "alt_m"]].tolist() == [(MIDNIGHT + 1, 55, 1000.5)]
     assert not len(heard("csv", [[b"time,aircraft_id,lat_deg,lon_deg,alt_ft\n1,a,55,8,3000\n"]]))
+
+
+@pytest.mark.parametrize("name", ["csv", "sbs"])
+def test_a_flood_of_aircraft_takes_no_memory_and_repeats_are_still_seen(name):
+    decoder, line = TRUTH_FORMATS[name](), message(name, 10).replace(b"ABC123", b"abc123").replace(b",,,55", b",9,,55")
+    pieces = [b"".join(line.replace(b"abc123", b"%x" % n) for n in range(at, at + 500)) for at in range(0, 70_000, 500)]
+    tracemalloc.start()
+    count = sum(len(decoder.decode([piece], False)) for piece in pieces)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (count, len(decoder.decode(pieces[-1:], False))) == (70_000, 0)
+    assert peak < 500_000
 
 
 def test_bytes_with_no_line_end_are_not_kept():

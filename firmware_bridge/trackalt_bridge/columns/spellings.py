@@ -33,7 +33,7 @@ _CLOCK = re.compile(r"(\d\d?)(:\d\d[\d:.,]*) ?([AP]M)? ?(UTC|GMT|Z)?([+-][\d:]+)
 _DATE_AND_CLOCK = re.compile(rf"(.+?),?[ T]+({_CLOCK.pattern})")
 _LEAP_SECOND = re.compile(r"(?:(?<=\d:\d\d:)|(?<=[T ]\d{4}))60")
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-_LONGEST_TIME = 80
+LONGEST_TIME = 80
 _TIME_CURE = "Give Unix seconds, or ISO 8601 such as 2026-03-01T12:00:00Z, or map the column with --columns."
 
 
@@ -86,7 +86,7 @@ class Clock:
 
     def time_s(self, text: str, decimal_comma: bool = False) -> float:
         """Unix seconds, or NaN if absent. A date and time is cut to microseconds, and second 60 is the next one."""
-        if len(text) > _LONGEST_TIME:
+        if len(text) > LONGEST_TIME:
             raise ValueError(_TIME_CURE)
         if ":" not in text:
             with suppress(ValueError):
@@ -100,6 +100,8 @@ class Clock:
         return ((moment - _EPOCH) // _MICROSECOND + later_s * 10**6) / 10**6
 
     def midnight_s(self, date: str) -> float:
+        if date in ABSENT:
+            return math.nan
         return datetime.fromisoformat(_iso_date(date, self.date_format)).replace(tzinfo=UTC).timestamp()
 
     def _moment(self, text: str) -> datetime:

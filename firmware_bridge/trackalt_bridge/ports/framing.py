@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
+# From this size on, NumPy counts a byte sooner than `bytes` does.
+_MANY_BYTES = 2**13
+
 
 class Framing(Protocol):
     """`start` is always the start of a record."""
@@ -29,29 +34,12 @@ class Terminated:
     alone: bool = False
 
     def within(self, data: bytes, start: int, limit: int) -> tuple[int, int]:
-        return data.count(self.separator, start, limit), data.rfind(self.separator, start, limit) + 1 or start
+        end = data.rfind(self.separator, start, limit) + 1 or start
+        if end - start < _MANY_BYTES:
+            return data.count(self.separator, start, end), end
+        return int(np.count_nonzero(np.frombuffer(data, np.uint8, end - start, start) == self.separator[0])), end
 
     def end_of(self, data: bytes, start: int, count: int) -> int:
         if count == 1:
             return data.index(self.separator, start) + 1
         return len(data) - len(data[start:].split(self.separator, count)[-1])
-
-
-class _Blocks:
-    """ASTERIX: a category, and then the block's length in two bytes."""
-
-    separator, alone = b"", False
-
-    def within(self, data: bytes, start: int, limit: int) -> tuple[int, int]:
-        count = 0
-        while start < len(data) and (end := start + (data[start + 1] << 8 | data[start + 2])) <= limit:
-            count, start = count + 1, end
-        return count, start
-
-    def end_of(self, data: bytes, start: int, count: int) -> int:
-        for _ in range(count):
-            start += data[start + 1] << 8 | data[start + 2]
-        return start
-
-
-BLOCKS = _Blocks()

@@ -3,6 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
+from trackalt_bridge.ports.batches import BATCH
 from trackalt_bridge.ports.framing import Framing
 from trackalt_bridge.ports.port import Port
 from trackalt_bridge.ports.udp import DATAGRAM_BYTES, NotSent
@@ -14,6 +15,7 @@ class _Chunk(NamedTuple):
     data: bytes
     records: int
     are_answers: bool
+    start: int = 0  # the bytes before it are done with
 
 
 class Outbox:
@@ -30,7 +32,7 @@ class Outbox:
 
     def send(self, data: bytes, records: int, are_answers: bool = True) -> None:
         """`data` is whole records."""
-        written = 0 if self._chunks else self._write(data, are_answers)
+        written = 0 if self._chunks else self._write(data, 0, are_answers)
         if written == len(data):
             return
         self._chunks.append(_Chunk(data, records, are_answers))
@@ -56,38 +58,48 @@ class Outbox:
 
     def flush(self) -> None:
         """Write as much as the port takes."""
-        while self._chunks and (written := self._write(self._chunks[0].data, self._chunks[0].are_answers)):
+        while self._chunks:
+            data, _, are_answers, start = self._chunks[0]
+            if (written := self._write(data, start, are_answers)) == start:
+                return
             self._forget_written(written)
 
     def unsent_answers(self) -> int:
         return sum(chunk.records for chunk in self._chunks if chunk.are_answers)
 
-    def _write(self, data: bytes, are_answers: bool) -> int:
-        """How much of `data` is done with. A datagram holds whole records; one that is too long goes by itself."""
+    def _write(self, data: bytes, at: int, are_answers: bool) -> int:
+        """Write from `at` on, and return how far `data` is done with."""
         if not self.port.datagrams:
-            return self.port.write(data)
-        at, framing = 0, self._framing
-        while at < len(data):
-            count, end = (0, at) if framing.alone else framing.within(data, at, at + DATAGRAM_BYTES)
-            end = end if count else framing.end_of(data, at, 1)
+            return at + self.port.write(memoryview(data)[at:] if at else data)
+        bounds = [at]
+        while bounds[0] < len(data):
+            while len(bounds) <= BATCH and bounds[-1] < len(data):
+                bounds.append(self._datagram_end(data, bounds[-1]))
             try:
-                if not self.port.write(data[at:end]):
+                if not (count := self.port.write_each(data, bounds)):
                     break
             except NotSent:
-                self.dropped += (count or 1) * are_answers
-            at = end
-        return at
+                count = 1
+                self.dropped += self._framing.within(data, bounds[0], bounds[1])[0] * are_answers
+            del bounds[:count]
+        return bounds[0]
+
+    def _datagram_end(self, data: bytes, start: int) -> int:
+        """A datagram holds whole records. One that is too long goes by itself."""
+        framing = self._framing
+        end = start if framing.alone else framing.within(data, start, start + DATAGRAM_BYTES)[1]
+        return end if end > start else framing.end_of(data, start, 1)
 
     def _forget_written(self, written: int) -> None:
-        data, records, are_answers = self._chunks.popleft()
+        data, records, are_answers, start = self._chunks.popleft()
         if written == len(data):
             self.queued, self._begun = self.queued - records, False
             return
-        finished, end = (0, 0) if self._begun else self._framing.within(data, 0, written)
+        finished, end = (0, start) if self._begun else self._framing.within(data, start, written)
         begun_end = len(data) if self._begun else self._framing.end_of(data, end, 1) if end < written else written
         self.queued, self._begun = self.queued - finished, end < written
         if begun_end < len(data):
-            self._chunks.appendleft(_Chunk(data[begun_end:], records - finished - self._begun, are_answers))
+            self._chunks.appendleft(_Chunk(data, records - finished - self._begun, are_answers, begun_end))
         if self._begun:
             self._chunks.appendleft(_Chunk(data[written:begun_end], 1, are_answers))
 
@@ -95,11 +107,11 @@ class Outbox:
         kept = [self._chunks.popleft()] if self._begun else []
         self.queued -= excess
         while excess:
-            data, records, are_answers = self._chunks.popleft()
+            data, records, are_answers, start = self._chunks.popleft()
             count = min(records, excess)
             if count < records:
                 self._chunks.appendleft(
-                    _Chunk(data[self._framing.end_of(data, 0, count) :], records - count, are_answers)
+                    _Chunk(data[self._framing.end_of(data, start, count) :], records - count, are_answers)
                 )
             self.dropped += count if are_answers else 0
             excess -= count

@@ -34,8 +34,12 @@ class Port(ABC):
         """
 
     @abstractmethod
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes | memoryview) -> int:
         """Write what fits now, and return how many bytes that was."""
+
+    def write_each(self, data: bytes, bounds: list[int]) -> int:
+        """Write the bytes from each bound to the next as a datagram, or only the first few. Returns how many."""
+        return int(self.write(data[bounds[0] : bounds[1]]) > 0)
 
     @abstractmethod
     def close(self) -> None: ...

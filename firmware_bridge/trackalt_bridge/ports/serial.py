@@ -138,7 +138,7 @@ class SerialPort(Port):
             self.lose()
         return data
 
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes | memoryview) -> int:
         try:
             return os.write(self._descriptor, data)
         except BlockingIOError:

@@ -1,8 +1,11 @@
 """Standard input and output as ports."""
 
+import fcntl
 import os
 import select
 import stat
+import sys
+import termios
 
 from trackalt_bridge.ports.port import Port, is_ready
 
@@ -15,7 +18,8 @@ class StandardStream(Port):
     def __init__(self, descriptor: int) -> None:
         self.name = "standard output" if descriptor else "standard input"
         self._descriptor = descriptor
-        self._is_file = stat.S_ISREG(os.fstat(descriptor).st_mode)
+        mode = os.fstat(descriptor).st_mode
+        self._is_file, self._is_linux_pipe = stat.S_ISREG(mode), stat.S_ISFIFO(mode) and sys.platform == "linux"
 
     def fileno(self) -> int:
         return self._descriptor
@@ -24,10 +28,17 @@ class StandardStream(Port):
         data = os.read(self._descriptor, limit)
         return [data] if data else None
 
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes | memoryview) -> int:
         if self._is_file:
             return os.write(self._descriptor, data)
         written = 0
+        # An empty pipe takes as much as it holds without blocking.
+        if (
+            len(data) > select.PIPE_BUF
+            and self._is_linux_pipe
+            and not any(fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
+        ):
+            return os.write(self._descriptor, memoryview(data)[: fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ)])
         # A pipe that is ready takes PIPE_BUF bytes without blocking.
         while written < len(data) and is_ready(self._descriptor, select.POLLOUT):
             written += os.write(self._descriptor, data[written : written + select.PIPE_BUF])

@@ -82,7 +82,7 @@ class TcpPort(Port):
         self.lose()
         return []
 
-    def write(self, data: bytes) -> int:
+    def write(self, data: bytes | memoryview) -> int:
         try:
             return self._socket.send(data, socket.MSG_NOSIGNAL) if self._socket and not self.gone else 0
         except BlockingIOError:

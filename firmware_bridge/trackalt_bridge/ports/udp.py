@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 from trackalt_bridge.errors import InputError
+from trackalt_bridge.ports.batches import BATCH, LONGEST_DATAGRAM_BYTES, Receiver, Sender
 from trackalt_bridge.ports.names import Endpoint, PortName
 from trackalt_bridge.ports.port import Port
 
@@ -19,9 +20,10 @@ DATAGRAM_BYTES = 1400
 
 # Linux grants no more than net.core.rmem_max.
 _RECEIVE_BUFFER_BYTES = 2**24
-_LONGEST_DATAGRAM_BYTES = 2**16
 # A flood of empty or tiny datagrams must not keep answers waiting.
 _MAX_DATAGRAMS_PER_READ = 4096
+# Fewer are sent sooner one by one.
+_FEW_DATAGRAMS = 4
 # From Linux's own headers; Python's `socket` does not name them. SO_MEMINFO gives nine counts, with drops last.
 _IP_MULTICAST_ALL, _SO_MEMINFO, _MEMINFO = 49, 55, struct.Struct("9I")
 _CURES = {
@@ -65,6 +67,7 @@ class UdpPort(Port):
         self.name, self._interface = name.address, name.interface or ""
         self._where = str(address.host), address.port
         self._failing = False
+        self._receiver, self._sender = Receiver(), Sender(address)
         self._socket = socket.socket(
             socket.AF_INET6 if address.host.version == 6 else socket.AF_INET, socket.SOCK_DGRAM
         )
@@ -103,15 +106,30 @@ class UdpPort(Port):
         return self._socket.fileno()
 
     def receive(self, limit: int) -> list[bytes]:
-        """The datagrams that are waiting, until they add up to `limit` bytes."""
+        """The datagrams that are waiting, until they add up to about `limit` bytes."""
         datagrams: list[bytes] = []
+        size = DATAGRAM_BYTES
         with suppress(BlockingIOError):
             while limit > 0 and len(datagrams) < _MAX_DATAGRAMS_PER_READ:
-                datagrams.append(self._socket.recv(_LONGEST_DATAGRAM_BYTES))
-                limit -= len(datagrams[-1])
+                most = min(limit // (size + 1) + 1, BATCH)
+                batch = self._receiver.receive(self.fileno(), most)
+                datagrams += batch or [self._socket.recv(LONGEST_DATAGRAM_BYTES)]
+                if 0 < len(batch) < most:
+                    break
+                size = len(datagrams[-1])
+                limit -= sum(map(len, batch)) or size
         return datagrams
 
-    def write(self, data: bytes) -> int:
+    def write_each(self, data: bytes, bounds: list[int]) -> int:
+        if (
+            len(bounds) > _FEW_DATAGRAMS
+            and not self._failing
+            and (sent := self._sender.send(self.fileno(), data, bounds))
+        ):
+            return sent
+        return super().write_each(data, bounds)
+
+    def write(self, data: bytes | memoryview) -> int:
         try:
             sent = self._socket.sendto(data, self._where)
         except BlockingIOError:

@@ -23,7 +23,7 @@ from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
 from trackalt_bridge.wire.sniffing import HEAD_BYTES, evident_format, is_text
 from trackalt_bridge.wire.truth.decoder import TruthDecoder
 from trackalt_bridge.wire.truth.formats import TRUTH_FORMATS
-from trackalt_bridge.wire.truth.sbs import SbsDecoder
+from trackalt_bridge.wire.truth.sbs_feed import SbsFeedDecoder
 from trackalt_bridge.wire.truth.sniffing import likely_truth_format
 
 # An arrival before 2020 counts from start-up: the recorder did not know the date.
@@ -185,7 +185,7 @@ class RecordedTruth:
 
     def _new_decoder(self) -> TruthDecoder:
         if self.format_name == "sbs" and self._feed.columns:
-            return SbsDecoder(utc_offset_s(self._feed.columns.sbs_utc_offset))
+            return SbsFeedDecoder(utc_offset_s(self._feed.columns.sbs_utc_offset))
         return TRUTH_FORMATS[self.format_name]()
 
     def __iter__(self) -> Iterator[Point]:

@@ -35,7 +35,7 @@ def crc32(data: bytes | Buffer, at: int, end: int) -> int:
 
 
 @compiled
-def stated_checksum(text: bytes, start: int, end: int) -> int:
+def _stated_checksum(text: bytes, start: int, end: int) -> int:
     """The checksum that the line ends in, or -1 if it has none."""
     if end - start < SUFFIX_BYTES or text[end - SUFFIX_BYTES] != STAR:
         return -1
@@ -46,6 +46,13 @@ def stated_checksum(text: bytes, start: int, end: int) -> int:
             return -1
         value = value * 16 + digit
     return value
+
+
+@compiled
+def judge_checksum(text: bytes, start: int, end: int, needed: bool) -> tuple[bool, bool]:
+    """Whether the line ends in a checksum, and whether it is sound."""
+    stated = _stated_checksum(text, start, end)
+    return stated >= 0, stated == crc32(text, start, end - SUFFIX_BYTES) if stated >= 0 else not needed
 
 
 @compiled

@@ -15,7 +15,7 @@ Buffer: TypeAlias = NDArray[np.uint8]
 # A sign, a point, and more digits than `write_shortest` writes.
 MAX_NUMBER_BYTES = 24
 
-ZERO, POINT, PLUS, MINUS = b"0.+-"
+ZERO, POINT, COMMA, PLUS, MINUS = b"0.,+-"
 LOWER_CASE_BIT = 0x20
 _A, _E, _N = b"aen"
 # A float holds every integer up to 2**53, and every power of ten up to 1e22.
@@ -37,6 +37,11 @@ def _multiply_add(_typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @compiled
+def byte_at(text: bytes | Buffer, at: int) -> int:
+    return text[np.uintp(at)]  # an unsigned index is not tested for being negative
+
+
+@compiled
 def is_digit(byte: int) -> bool:
     return ZERO <= byte <= ZERO + 9
 
@@ -44,8 +49,8 @@ def is_digit(byte: int) -> bool:
 @compiled
 def read_digits(text: bytes | Buffer, at: int, end: int, value: int) -> tuple[int, int]:
     """Append a run of digits to `value`, which overflows past 18 of them. Returns it, and where the run ends."""
-    while at < end and is_digit(text[np.uintp(at)]):  # an unsigned index is not tested for being negative
-        value = value * 10 + (text[np.uintp(at)] - ZERO)
+    while at < end and is_digit(byte_at(text, at)):
+        value = value * 10 + (byte_at(text, at) - ZERO)
         at += 1
     return value, at
 
@@ -56,12 +61,15 @@ def _after_sign(text: bytes | Buffer, at: int, end: int) -> int:
 
 
 @compiled
-def scan_decimal(text: bytes | Buffer, start: int, end: int) -> tuple[int, int, int]:
-    """The number at `start` as unsigned digits (-1 if too many), a power of ten, and its end (`start` if none)."""
+def scan_decimal(text: bytes | Buffer, start: int, end: int, mark: int) -> tuple[int, int, int]:
+    """The number at `start` as unsigned digits (-1 if too many), a power of ten, and its end (`start` if none).
+
+    `mark` may stand for the point.
+    """
     first = _after_sign(text, start, end)
     digits, at = read_digits(text, first, end, 0)
     count, power = at - first, 0
-    if at < end and text[at] == POINT:
+    if at < end and (text[at] == POINT or text[at] == mark):
         point = at + 1
         digits, at = read_digits(text, point, end, digits)
         count, power = count + at - point, point - at
@@ -96,9 +104,9 @@ def _scaled(digits: int, power: int) -> float:
 
 
 @compiled
-def read_number(text: bytes, start: int, end: int) -> tuple[float, int]:
+def read_number(text: bytes, start: int, end: int, mark: int) -> tuple[float, int]:
     """The decimal number or `nan` at `start`, and its end: `start` if there is none, or it is too hard to round."""
-    digits, power, at = scan_decimal(text, start, end)
+    digits, power, at = scan_decimal(text, start, end, mark)
     if at == start:
         at = _after_sign(text, start, end)
         spelt_nan = (
@@ -126,11 +134,32 @@ def _write_whole(out: Buffer, at: int, value: int) -> int:
     end, limit = at + 1, 10
     while value >= limit:
         end, limit = end + 1, limit * 10
+    return write_digits(out, at, value, end - at)
+
+
+@compiled
+def write_digits(out: Buffer, at: int, value: int, count: int) -> int:
+    """The last `count` digits, with zeros in front."""
     left, ten = np.uint64(value), np.uint64(10)
-    for position in range(end - 1, at - 1, -1):
+    for position in range(at + count - 1, at - 1, -1):
         put(out, position, ZERO + int(left % ten))
         left //= ten
-    return end
+    return at + count
+
+
+@compiled
+def write_fixed(out: Buffer, at: int, value: float, decimals: int) -> int:
+    """A finite number, as Python's `%.*f` writes it. Its digits stop at 2**53."""
+    scale = _EXACT_POWERS[decimals]
+    size = min(abs(value) * scale, _EXACT_INTEGERS)
+    rounded = np.rint(size)
+    if abs(size - rounded) == 0.5:  # a tie, unless the product was rounded
+        lost: float = _multiply_add(abs(value), scale, -size)  # type: ignore[call-arg]
+        rounded = size + math.copysign(0.5, lost) if lost else rounded
+    if math.copysign(1.0, value) < 0:
+        at = put(out, at, MINUS)
+    at = put(out, _write_whole(out, at, int(rounded) // int(scale)), POINT)
+    return write_digits(out, at, int(rounded), decimals)
 
 
 @compiled

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from trackalt_bridge.datums import to_ellipsoid_m
 from trackalt_bridge.feed import PRESSURE, Feed
 from trackalt_bridge.originals import Originals
-from trackalt_bridge.ports.framing import BLOCKS, Framing, Terminated
+from trackalt_bridge.ports.framing import Framing, Terminated
 from trackalt_bridge.ports.names import PortName
 from trackalt_bridge.records import Answers, Updates
 from trackalt_bridge.wire import cot, jsonl
@@ -44,12 +44,12 @@ def _cot(port: PortName, feed: Feed, datum: str) -> Output:
 
 
 def _cat062(port: PortName, feed: Feed, datum: str) -> Output:
-    from trackalt_bridge.wire.asterix.answers import Cat062Writer, passes_for_tracker
+    from trackalt_bridge.wire.asterix.answers import Blocks, Cat062Writer, passes_for_tracker
 
     if (source := port.source or 0) == feed.source:
         raise passes_for_tracker(source)
     lift_m = to_ellipsoid_m(datum, port.geoid)
-    return Output(Cat062Writer(source, lift_m, feed.altitude == PRESSURE, feed.originals), BLOCKS)
+    return Output(Cat062Writer(source, lift_m, feed.altitude == PRESSURE, feed.originals), Blocks())
 
 
 OUTPUTS: dict[str, Callable[[PortName, Feed, str], Output]] = {

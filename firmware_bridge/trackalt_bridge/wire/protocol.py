@@ -29,6 +29,12 @@ class UpdateDecoder(ABC):
     def finish(self) -> Iterator[Updates | Reset]:
         """At the end of input or of a datagram: the last record needs no terminator, and the next byte starts one."""
 
+    def datagrams(self, datagrams: list[bytes]) -> Iterator[Updates | Reset]:
+        """Of several datagrams, each of which ends its records."""
+        for datagram in datagrams:
+            yield from self.feed(datagram)
+            yield from self.finish()
+
     @property
     def skipped(self) -> Counter[str]:
         """Readable records that gave no update, by reason."""
@@ -94,7 +100,7 @@ class UpdateFormat:
         if self.terminator:  # it ends a record as `finish` does, at a fraction of the cost
             events = decoder.feed(self.terminator.join(datagrams) + self.terminator)
         else:
-            events = (event for data in datagrams for event in _ended(decoder, data))
+            events = decoder.datagrams(datagrams)
         chunks: list[Updates] = []
         for event in events:
             if not isinstance(event, Reset):
@@ -104,11 +110,6 @@ class UpdateFormat:
                 chunks = []
                 yield event
         yield from _as_one(chunks)
-
-
-def _ended(decoder: UpdateDecoder, datagram: bytes) -> Iterator[Updates | Reset]:
-    yield from decoder.feed(datagram)
-    yield from decoder.finish()
 
 
 def _as_one(chunks: list[Updates]) -> list[Updates]:

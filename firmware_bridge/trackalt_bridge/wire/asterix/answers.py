@@ -8,12 +8,14 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.jit import compiled, entry_point
-from trackalt_bridge.originals import Originals
-from trackalt_bridge.records import SIGMAS_95, Answer, Answers, Status, Update, Updates, track_ids
+from trackalt_bridge.originals import Offsets, Originals
+from trackalt_bridge.records import SIGMAS_95, TRACK_ID_BYTES, Answer, Answers, Floats, Status, Update, Updates
 from trackalt_bridge.units import DAY_S
+from trackalt_bridge.validity import within_180
 from trackalt_bridge.wire.asterix import fields, items
 from trackalt_bridge.wire.asterix.decoder import source_name
-from trackalt_bridge.wire.decimals import Buffer, put
+from trackalt_bridge.wire.decimals import Buffer, byte_at, put
+from trackalt_bridge.wire.lookup import Keys, key_of, place_of, places_for, remember
 
 # Items by their place in the FSPEC, from 0.
 _SOURCE, _TIME, _POSITION, _VELOCITY, _TRACK_NUMBER, _STATUS, _ALTITUDE, _CLIMB, _ACCURACIES = (
@@ -28,6 +30,11 @@ _SOURCE, _TIME, _POSITION, _VELOCITY, _TRACK_NUMBER, _STATUS, _ALTITUDE, _CLIMB,
     26,
 )
 _FSPEC_BYTES = 5
+_CHANGED = 1 << _SOURCE | 1 << _ALTITUDE | 1 << _ACCURACIES
+# An FSPEC counts its items from the highest bit.
+_MIRRORED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
+# Each of an FSPEC's 35 powers of two leaves another remainder by 37.
+_BIT_NUMBERS = np.array([0, *np.argsort([2**bit % 37 for bit in range(36)])])
 # MRH and SRC in the first byte of I062/080, and AGA in that of I062/500, whose earlier subitems have these sizes.
 _MRH, _SRC, _AGA, _BEFORE_AGA = 0x20, 0x1C, 0x10, (4, 2, 4)
 # I062/130's range, in its steps.
@@ -37,6 +44,7 @@ _DAY_STEPS = round(DAY_S / fields.TIME_STEP_S)
 _MINIMAL_BYTES, _ADDED_BYTES = 32, 16
 # Numbers are handed out again once twice this many other ids have come, which is more than can be live.
 _GENERATION = 24_000
+_PLACES = places_for(2**13)
 
 
 @compiled
@@ -49,7 +57,7 @@ def _put_number(out: Buffer, at: int, value: int, size: int) -> int:
 @compiled
 def _copy(data: Buffer, start: int, end: int, out: Buffer, at: int) -> int:
     for position in range(start, end):
-        at = put(out, at, data[position])
+        at = put(out, at, byte_at(data, position))
     return at
 
 
@@ -57,12 +65,15 @@ def _copy(data: Buffer, start: int, end: int, out: Buffer, at: int) -> int:
 def _put_fspec(out: Buffer, at: int, present: int) -> int:
     """`present` has a bit for each item, from the lowest."""
     while present:
-        byte = 0
-        for bit in range(7):
-            byte |= (present >> bit & 1) << 7 - bit
+        byte = _MIRRORED[present & 0x7F]
         present >>= 7
         at = put(out, at, byte | (present != 0))
     return at
+
+
+@compiled
+def _steps(value: float, step: float) -> int:
+    return int(np.rint(value / step))
 
 
 @compiled
@@ -71,23 +82,24 @@ def _fits(value: float, step: float) -> bool:
 
 
 @entry_point
-def _write_minimal(updates: Updates, numbers: NDArray[np.int64], out: Buffer) -> int:
+def _write_minimal(updates: Updates, numbers: NDArray[np.int64], out: Buffer, starts: Offsets) -> None:
     """Records with no source and no altitude yet."""
     at = 0
     for row in range(len(updates)):
         update: Update = updates[row]
+        starts[row] = at
         moves = _fits(update.v_east_mps, fields.VELOCITY_STEP_MPS) and _fits(
             update.v_north_mps, fields.VELOCITY_STEP_MPS
         )
         climbs = _fits(update.v_up_mps, fields.CLIMB_STEP_MPS)
         always = 1 << _SOURCE | 1 << _TIME | 1 << _POSITION | 1 << _TRACK_NUMBER | 1 << _STATUS
         at = _put_number(out, _put_fspec(out, at, always | moves << _VELOCITY | climbs << _CLIMB), 0, 2)
-        at = _put_number(out, at, round(update.time / fields.TIME_STEP_S) % _DAY_STEPS, 3)
-        for degrees in (update.lat_deg, (update.lon_deg + 180) % 360 - 180):
-            at = _put_number(out, at, round(degrees / fields.POSITION_STEP_DEG), 4)
+        at = _put_number(out, at, _steps(update.time, fields.TIME_STEP_S) % _DAY_STEPS, 3)
+        for degrees in (update.lat_deg, within_180(update.lon_deg)):
+            at = _put_number(out, at, _steps(degrees, fields.POSITION_STEP_DEG), 4)
         if moves:
             for speed_mps in (update.v_east_mps, update.v_north_mps):
-                at = _put_number(out, at, round(speed_mps / fields.VELOCITY_STEP_MPS), 2)
+                at = _put_number(out, at, _steps(speed_mps, fields.VELOCITY_STEP_MPS), 2)
         at = _put_number(out, at, numbers[row], 2)
         status, flags = max(update.alt_source - 1, 0) << 2 & _SRC, update.made_up << 7 | update.ended << 6
         if flags or update.coasting:
@@ -95,8 +107,7 @@ def _write_minimal(updates: Updates, numbers: NDArray[np.int64], out: Buffer) ->
         else:
             at = put(out, at, status)
         if climbs:
-            at = _put_number(out, at, round(update.v_up_mps / fields.CLIMB_STEP_MPS), 2)
-    return at
+            at = _put_number(out, at, _steps(update.v_up_mps, fields.CLIMB_STEP_MPS), 2)
 
 
 @compiled
@@ -119,29 +130,37 @@ def _put_accuracies(data: Buffer, start: int, end: int, sigma_steps: int, out: B
 
 @entry_point
 def _write_blocks(
-    data: Buffer, answers: Answers, source: int, lift_m: float, cleared: int, found: NDArray[np.int64], out: Buffer
+    data: Buffer,
+    starts: Offsets,
+    answers: Answers,
+    source: int,
+    lift_m: float,
+    cleared: int,
+    found: NDArray[np.int64],
+    out: Buffer,
 ) -> int:
-    """`data` holds a sound record for each answer. Returns the size, or -1 if one of them is from `source` itself."""
-    start = size = 0
+    """`data` has a sound record at each of the `starts`. Returns the size, or -1 if one is from `source` itself."""
+    size = 0
     for row in range(len(answers)):
         answer: Answer = answers[row]
         steps = (answer.corrected_alt_m + lift_m) / fields.ALTITUDE_STEP_M
         trusted = answer.status < Status.OUTSIDE.value and _LOWEST <= steps <= _HIGHEST
         sigma_steps = min(math.ceil(answer.bound95_m / SIGMAS_95 / fields.ALTITUDE_STEP_M), 255) if trusted else -1
-        fspec, fspec_bytes, present = start, 1, 0
-        while data[fspec + fspec_bytes - 1] & 1:
-            fspec_bytes += 1
-        start, body = fspec + fspec_bytes, size + 3 + _FSPEC_BYTES
-        at = body
-        for item in range(7 * _FSPEC_BYTES):
-            given = item < 7 * fspec_bytes and data[fspec + item // 7] >> 7 - item % 7 & 1 != 0
+        start, present, item = starts[row] + 1, _MIRRORED[data[starts[row]] & 0xFE], 7
+        while data[start - 1] & 1:
+            start, present, item = start + 1, present | _MIRRORED[data[start] & 0xFE] << item, item + 7
+        at = body = size + 3 + _FSPEC_BYTES
+        theirs, left, present = present, present | _CHANGED, 0
+        while left:
+            item = _BIT_NUMBERS[(left & -left) % len(_BIT_NUMBERS)]
+            given, left = theirs >> item & 1 != 0, left & (left - 1)
             end, before = items.track_item_end(data, start, item, found) if given else start, at
             if item == _SOURCE:
                 if source and data[start] << 8 | data[start + 1] == source:
                     return -1
                 at = _put_number(out, at, source, 2)
             elif item == _ALTITUDE:
-                at = _put_number(out, at, round(steps), 2) if trusted else at
+                at = _put_number(out, at, _steps(steps, 1.0), 2) if trusted else at
             elif item == _ACCURACIES:
                 at = _put_accuracies(data, start, end, sigma_steps, out, at)
             else:
@@ -155,6 +174,24 @@ def _write_blocks(
     return size
 
 
+@entry_point
+def _recall_numbers(
+    updates: Updates, row: int, keys: Keys, known: Floats, numbers: NDArray[np.int64]
+) -> tuple[int, int]:
+    """From `row` on, up to the first id that is not known. Returns its row and its key."""
+    key = 0
+    while row < len(updates):
+        id, size = updates[row].track_id, 0
+        while size < TRACK_ID_BYTES and id[size]:
+            size += 1
+        key = key_of(id, 0, size, 0)
+        place = place_of(keys, key)
+        if not keys[place]:
+            break
+        numbers[row], row = known[place], row + 1
+    return row, key
+
+
 class TrackNumbers:
     """A 16-bit number for each id: the id itself if it is one, or else its hash, or the next that is free."""
 
@@ -162,9 +199,20 @@ class TrackNumbers:
         self._recent: dict[bytes, int] = {}
         self._older: dict[bytes, int] = {}
         self._taken: set[int] = set()
+        self._keys, self._known = (
+            np.zeros(_PLACES, np.int64),
+            np.zeros(_PLACES),
+        )  # some of the recent, for compiled code
 
-    def of(self, ids: list[bytes]) -> NDArray[np.int64]:
-        return np.array([number if (number := self._recent.get(id)) is not None else self._new(id) for id in ids])
+    def of(self, updates: Updates) -> NDArray[np.int64]:
+        numbers = np.empty(len(updates), np.int64)
+        row, key = _recall_numbers(updates, 0, self._keys, self._known, numbers)
+        while row < len(updates):
+            id = updates["track_id"][row].tobytes().rstrip(b"\0")
+            number = self._recent[id] if id in self._recent else self._new(id)
+            remember(self._keys, self._known, key, float(number))
+            row, key = _recall_numbers(updates, row, self._keys, self._known, numbers)
+        return numbers
 
     def _new(self, id: bytes) -> int:
         if (number := self._older.pop(id, None)) is None:
@@ -175,6 +223,7 @@ class TrackNumbers:
         if len(self._recent) >= _GENERATION:
             self._taken.difference_update(self._older.values())
             self._recent, self._older = {}, self._recent
+            self._keys[:] = 0
         self._recent[id] = number
         return number
 
@@ -190,16 +239,40 @@ class Cat062Writer:
     def __call__(self, updates: Updates, answers: Answers) -> bytes:
         if not len(updates):
             return b""
+        updates = np.ascontiguousarray(updates)
         if self._originals and (records := self._originals.of(updates)):
-            data = np.frombuffer(bytearray(records), np.uint8)
+            data, starts = records
         else:
-            data = np.empty(len(updates) * _MINIMAL_BYTES, np.uint8)
-            _write_minimal(np.ascontiguousarray(updates), self._numbers.of(track_ids(updates).tolist()), data)
+            data, starts = np.empty(len(updates) * _MINIMAL_BYTES, np.uint8), np.empty(len(updates), np.int64)
+            _write_minimal(updates, self._numbers.of(updates), data, starts)
         out = np.empty(len(data) + len(updates) * _ADDED_BYTES, np.uint8)
-        size = _write_blocks(data, answers, self._source, self._lift_m, self._cleared, self._found, out)
+        size = _write_blocks(data, starts, answers, self._source, self._lift_m, self._cleared, self._found, out)
         if size < 0:
             raise passes_for_tracker(self._source)
         return out[:size].tobytes()
+
+
+@entry_point
+def _count_blocks(data: bytes, start: int, limit: int, most: int) -> tuple[int, int]:
+    count = 0
+    while count < most and start + 2 < len(data) and start + fields.unsigned(data, start + 1, 2) <= limit:
+        count, start = count + 1, start + fields.unsigned(data, start + 1, 2)
+    return count, start
+
+
+class Blocks:
+    """The `Framing` of ASTERIX: a category, and then the block's length in two bytes."""
+
+    separator, alone = b"", False
+
+    def __init__(self) -> None:
+        self.end_of(b"", 0, 0)  # loads the compiled code
+
+    def within(self, data: bytes, start: int, limit: int) -> tuple[int, int]:
+        return _count_blocks(data, start, limit, len(data))
+
+    def end_of(self, data: bytes, start: int, count: int) -> int:
+        return _count_blocks(data, start, len(data), count)[1]
 
 
 def passes_for_tracker(source: int) -> InputError:

@@ -37,6 +37,7 @@ _COMPANIONS = (63, 65)
 
 # Where a datagram lies in a buffer, and its arrival as Unix time, or NaN.
 DATAGRAM = np.dtype([("start", "i8"), ("end", "i8"), ("time", "f8")])
+_STREAM = np.zeros(0, DATAGRAM)
 
 _STATE = np.dtype(
     [
@@ -172,35 +173,33 @@ def _common_source(origins: Origins, first: int, last: int) -> int:
 
 
 @entry_point
-def _scan_stream(
-    data: bytes, final: bool, states: NDArray[np.void], updates: Updates, origins: Origins
+def _scan(
+    data: bytes, final: bool, datagrams: NDArray[np.void], states: NDArray[np.void], updates: Updates, origins: Origins
 ) -> tuple[int, int, int]:
-    """Returns the rows filled, their common source, and how many bytes are done with, or -1 for want of rows."""
+    """Read the datagrams from `state.datagram` on or, if there are none, a stream.
+
+    Returns the rows filled, their common source, and how many bytes are done with, or -1 for want of rows.
+    """
     state = states[0]
-    first, used = state.row, -1
-    if _search(data, len(data), final, state, updates, origins):
+    first, end, done = state.row, len(data), False
+    while not done:
+        if len(datagrams):
+            datagram = datagrams[state.datagram]
+            if state.row + (datagram.end - datagram.start) // 3 + _BLOCK_RECORDS >= len(updates) and state.row:
+                break
+            state.at = state.boundary = datagram.start
+            end = datagram.end
+        if not _search(data, end, final, state, updates, origins):
+            break
+        state.datagram += len(datagrams) > 0
+        done = state.datagram >= len(datagrams)
+    used = -1
+    if done:
         used = state.look_back if state.look_back >= 0 else state.at
         state.at -= used
         state.boundary = max(state.boundary - used, _NOWHERE)
         state.look_back = 0 if state.look_back >= 0 else _NOWHERE
     return state.row, _common_source(origins, first, state.row), used
-
-
-@entry_point
-def _scan_datagrams(
-    data: bytes, datagrams: NDArray[np.void], states: NDArray[np.void], updates: Updates, origins: Origins
-) -> int:
-    """Returns the common source of the rows filled. Stops early for want of rows."""
-    state = states[0]
-    first = state.row
-    while state.datagram < len(datagrams):
-        datagram = datagrams[state.datagram]
-        if state.row + (datagram.end - datagram.start) // 3 + _BLOCK_RECORDS >= len(updates) and state.row:
-            break
-        state.at = state.boundary = datagram.start
-        _search(data, datagram.end, True, state, updates, origins)
-        state.datagram += 1
-    return _common_source(origins, first, state.row)
 
 
 class Reports(NamedTuple):
@@ -229,6 +228,8 @@ class Scanner:
         self._state["pressure"] = altitude == PRESSURE
         self._unfinished = b""
         self._start_rows()
+        if originals:  # loads the compiled code
+            originals.add(self._updates[:0], b"", self._origins[:0])
 
     @property
     def damaged(self) -> int:
@@ -252,25 +253,31 @@ class Scanner:
 
     def stream(self, data: bytes, final: bool = False) -> Iterator[Reports]:
         """The records that `data` completes. With `final`, the next byte starts a block. The arrays are yours."""
-        data, used = self._unfinished + data, -1
-        while used < 0:
-            row, source, used = _scan_stream(data, final, self._states, self._updates, self._origins)
-            if row > self._row:
-                yield self._take(data, row, source)
-            if used < 0:
-                self._start_rows()
-        self._unfinished = data[used:]
+        return self._read(self._unfinished + data, final, _STREAM)
 
     def datagrams(self, data: bytes, datagrams: NDArray[np.void]) -> Iterator[Reports]:
         """The records in each DATAGRAM of `data`, which has at most 65,535 bytes."""
         self._state["datagram"] = 0
-        while True:
-            source = _scan_datagrams(data, datagrams, self._states, self._updates, self._origins)
-            if (row := int(self._state["row"])) > self._row:
+        return self._read(data, True, datagrams) if len(datagrams) else iter(())
+
+    def each_of(self, datagrams: list[bytes]) -> Iterator[Reports]:
+        """The records in these datagrams."""
+        if len(datagrams) == 1:
+            return self.stream(datagrams[0], final=True)
+        where = np.zeros(len(datagrams), DATAGRAM)
+        where["end"] = np.cumsum(list(map(len, datagrams)))
+        where["start"][1:] = where["end"][:-1]
+        return self.datagrams(b"".join(datagrams), where)
+
+    def _read(self, data: bytes, final: bool, datagrams: NDArray[np.void]) -> Iterator[Reports]:
+        used = -1
+        while used < 0:
+            row, source, used = _scan(data, final, datagrams, self._states, self._updates, self._origins)
+            if row > self._row:
                 yield self._take(data, row, source)
-            if self._state["datagram"] == len(datagrams):
-                return
-            self._start_rows()
+            if used < 0:
+                self._start_rows()
+        self._unfinished = b"" if final else data[used:]
 
     def _start_rows(self) -> None:
         # Records are handed out as successive slices, so none is copied and none is overwritten.
@@ -281,8 +288,9 @@ class Scanner:
         updates, origins = self._updates[self._row : row], self._origins[self._row : row]
         self._row = row
         if source < 0 and (faults := origins["fault"]).any():
-            self.faults += Counter({reason: int(np.count_nonzero(faults == code)) for code, reason in FAULTS.items()})
-            updates, origins = updates[faults == USABLE], origins[faults == USABLE]
+            counts, usable = np.bincount(faults).tolist(), np.flatnonzero(faults == USABLE)
+            self.faults.update({FAULTS[code]: count for code, count in enumerate(counts) if count and code != USABLE})
+            updates, origins = updates.take(usable), origins.take(usable)
         if self._originals:
-            self._originals.add(updates, [data[start:end] for start, end in origins[["start", "end"]].tolist()])
+            self._originals.add(updates, data, origins)
         return Reports(updates, origins, source)

@@ -69,6 +69,9 @@ class AsterixDecoder(UpdateDecoder):
     def finish(self) -> Iterator[Updates | Reset]:
         return self._served(self._scanner.stream(b"", final=True))
 
+    def datagrams(self, datagrams: list[bytes]) -> Iterator[Updates | Reset]:
+        return self._served(self._scanner.each_of(datagrams))
+
     def _served(self, batches: Iterator[Reports]) -> Iterator[Updates | Reset]:
         for reports in batches:
             while not self._settled and len(reports.updates):

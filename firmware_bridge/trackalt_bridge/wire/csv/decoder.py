@@ -1,27 +1,26 @@
 """Read the CSV line protocol, in our columns or a vendor's, with no I/O: bytes in, updates and resets out."""
 
 import logging
-import re
 from collections.abc import Iterator
 
 import msgspec
-import numpy as np
 
 from trackalt_bridge.columns.column_map import ColumnMap, LineLayout
 from trackalt_bridge.columns.mapping import Mapping
 from trackalt_bridge.feed import PLAIN_FEED, Feed
-from trackalt_bridge.records import UPDATE, UPDATE_COLUMNS, Updates
+from trackalt_bridge.records import UPDATE_COLUMNS, Updates
+from trackalt_bridge.validity import keep_readable
 from trackalt_bridge.wire.csv.checksum_watch import ChecksumWatch
 from trackalt_bridge.wire.csv.lines import header_of, text_of, update_of
-from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES, as_slots, parse_lines, slots_of
+from trackalt_bridge.wire.csv.parser import parse_lines, slots_of
 from trackalt_bridge.wire.csv.vendor_lines import VendorLines
 from trackalt_bridge.wire.protocol import Reset, UpdateDecoder
+from trackalt_bridge.wire.rows import BLOCK_ROWS, Block
+from trackalt_bridge.wire.splitting import LINE_END, unfinished_line
 
 log = logging.getLogger("trackalt")
 
-_BLOCK_ROWS = 4096
 _OUR_LAYOUT = LineLayout(list(UPDATE_COLUMNS))
-_LINE_END = re.compile(rb"[\r\n]")
 
 
 class CsvDecoder(UpdateDecoder):
@@ -35,9 +34,10 @@ class CsvDecoder(UpdateDecoder):
         self._controls, self._columns = feed.controls, feed.columns or ColumnMap()
         self._mapping = Mapping("tracks", self._columns.tracks)
         self._unfinished, self._last_warning = b"", ""
-        self._row = self._given = 0
-        self._start_block()
+        self._block = Block()
         self._restart()
+        if self._columns.tracks:  # loads the compiled code, so that the first line is as quick as any
+            VendorLines(Mapping("tracks"), _OUR_LAYOUT).parse(b"", 0, self._block, False, False)
 
     @property
     def layout(self) -> LineLayout | None:
@@ -54,32 +54,33 @@ class CsvDecoder(UpdateDecoder):
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         text, at = self._unfinished + data, 0
         while True:
-            if self._row == _BLOCK_ROWS:
+            if self._block.row == BLOCK_ROWS:
                 yield from self._updates()
-                self._start_block()
-            if self._decided and self._vendors is None:
-                needs_checksum = self._watch.distrust > 0
-                self._row, at, any_checked = parse_lines(
-                    text, at, self._order, self._block, self._slots, self._row, needs_checksum, self._controls
-                )
-                if any_checked and self._controls:
-                    self._watch.note_checked()
-            if at == len(text) or not (end := _LINE_END.search(text, at)):
+                self._block = Block()
+            at = self._parse(text, at) if self._decided else at
+            if at == len(text) or not (end := LINE_END.search(text, at)):
                 break
-            if self._row < _BLOCK_ROWS:
+            if self._block.row < BLOCK_ROWS:
                 yield from self._take(text[at : end.start()])
                 at = end.end()
         yield from self._updates()
-        # One byte too many is enough to refuse an overlong line when its end comes.
-        self._unfinished = text[at : at + MAX_LINE_BYTES + 1]
+        self._unfinished = unfinished_line(text) if at < len(text) else b""
 
     def finish(self) -> Iterator[Updates | Reset]:
         return self.feed(b"\n")
 
-    def _start_block(self) -> None:
-        # Updates are handed out as successive slices of a block, so none is copied and none is overwritten.
-        self._block = np.zeros(_BLOCK_ROWS, UPDATE)
-        self._slots, self._row, self._given = as_slots(self._block), 0, 0
+    def _parse(self, text: bytes, at: int) -> int:
+        """Read plain lines in compiled code. Returns where the first other one starts."""
+        block, needs_checksum, any_checked = self._block, self._watch.distrust > 0, False
+        if self._vendors is None:
+            at, block.row, any_checked = parse_lines(
+                text, at, self._order, block.updates, block.slots, block.row, needs_checksum, self._controls
+            )
+        elif self._columns.tracks:  # or it would be compiled in mid-stream, for a header with another delimiter
+            at, any_checked = self._vendors.parse(text, at, block, needs_checksum, self._controls)
+        if any_checked and self._controls:
+            self._watch.note_checked()
+        return at
 
     def _restart(self) -> None:
         columns = self._columns
@@ -89,16 +90,16 @@ class CsvDecoder(UpdateDecoder):
         self._decided = not columns.tracks
         self._watch = ChecksumWatch()
 
-    def _updates(self) -> Iterator[Updates]:
-        """Those that have been read since the last call."""
-        if self._row > self._given:
-            given, self._given = self._given, self._row
-            yield self._block[given : self._row]
-        if self._vendors is not None and (lines := len(self._vendors)):
-            updates = self._vendors.converted()
-            self.unreadable += lines - len(updates)
-            if len(updates):
-                yield updates
+    def _updates(self) -> list[Updates]:
+        """Those that have been read since the last call, if any."""
+        block = self._block
+        if self._vendors is None or not self._decided:
+            return [block.take()] if block.row > block.given else []
+        if not (lines := block.row - block.given):
+            return []
+        updates = self._vendors.completed(block)
+        self.unreadable += lines - len(updates)
+        return [updates] if len(updates) else []
 
     def _take(self, line: bytes) -> Iterator[Updates | Reset]:
         """Act on any line that the compiled parser has left."""
@@ -117,11 +118,11 @@ class CsvDecoder(UpdateDecoder):
             yield from self._updates()
             self._take_header(header, line, checked)
         elif not self._decided:
-            yield from self._take_undecided(text, checked)
+            yield from self._take_undecided(text, line, checked)
         elif self._vendors is None:
             yield from self._take_ours(text, checked)
-        elif (cells := self._vendors.cells(text)) and (checked or not self._watch.distrust):
-            self._vendors.keep(cells, checked)
+        elif (cells := self._vendors.cells(text, line)) and (checked or not self._watch.distrust):
+            self._vendors.keep(cells, checked, self._block)
         else:
             yield from self._refuse(readable=bool(cells))
 
@@ -136,22 +137,21 @@ class CsvDecoder(UpdateDecoder):
             yield from self._refuse(readable=update is not None)
         else:
             update["checked"] = checked
-            self._block[self._row] = update[0]
-            self._row += 1
+            self._block.updates[self._block.row] = update[0]
+            self._block.row += 1
 
-    def _take_undecided(self, text: str, checked: bool) -> Iterator[Updates | Reset]:
+    def _take_undecided(self, text: str, line: bytes, checked: bool) -> Iterator[Updates | Reset]:
         if self._vendors is None:
             self.unreadable += 1
             self._warn('The order of the columns is not known yet. Send a header, or put header = "…" in [tracks].')
             return
-        if (cells := self._vendors.cells(text)) and (checked or not self._watch.distrust):
-            self._vendors.keep(cells, checked)
-            if len(updates := self._vendors.converted()):
-                self._decided = True
-                yield from self._updates()
-                yield updates
-                return
-        yield from self._take_ours(text, checked)
+        cells = self._vendors.cells(text, line) if checked or not self._watch.distrust else []
+        if cells and keep_readable(updates := self._vendors.converted([cells])):
+            yield from self._updates()
+            self._decided, updates["checked"] = True, checked
+            yield updates
+        else:
+            yield from self._take_ours(text, checked)
 
     def _take_header(self, header: LineLayout, line: bytes, checked: bool) -> None:
         is_vendors, known = self._mapping.is_for(header.names), None if self._vendors is None else self._vendors.layout
@@ -168,7 +168,8 @@ class CsvDecoder(UpdateDecoder):
             header = msgspec.structs.replace(header, decimal_comma=known.decimal_comma)
         self._header, self._order, self._decided = header, slots_of(header.names), True
         plain = not is_vendors and header.delimiter == ","
-        self._vendors = None if plain else VendorLines(self._mapping if is_vendors else Mapping("tracks"), header)
+        if plain or header != known or not is_vendors or not self.layout:
+            self._vendors = None if plain else VendorLines(self._mapping if is_vendors else Mapping("tracks"), header)
         if not is_vendors and (ignored := [name for name in header.names if name and name not in UPDATE_COLUMNS]):
             self._warn(f"Ignoring the header's columns {', '.join(ignored)}. Ours are {', '.join(UPDATE_COLUMNS)}.")
 

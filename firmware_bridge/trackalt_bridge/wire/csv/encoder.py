@@ -18,7 +18,15 @@ from trackalt_bridge.records import (
     Updates,
 )
 from trackalt_bridge.wire.checksum import SUFFIX_BYTES, append_checksum, write_hex
-from trackalt_bridge.wire.decimals import MAX_NUMBER_BYTES, Buffer, put, scan_decimal, write_shortest, write_tenths
+from trackalt_bridge.wire.decimals import (
+    MAX_NUMBER_BYTES,
+    POINT,
+    Buffer,
+    put,
+    scan_decimal,
+    write_shortest,
+    write_tenths,
+)
 
 ANSWER_HEADER = ",".join(ANSWER_COLUMNS).encode() + b"\n"
 UPDATE_HEADER = ",".join(UPDATE_COLUMNS).encode() + b"\n"
@@ -68,7 +76,7 @@ def _write_id(out: Buffer, at: int, track_id: Buffer, for_people: bool) -> int:
     quoted |= track_id[0] == _SPACE or track_id[length - 1] == _SPACE
     if quoted:
         at = put(out, at, _QUOTE)
-    if for_people and _STARTS_FORMULA[track_id[0]] and scan_decimal(track_id, 0, length)[2] < length:
+    if for_people and _STARTS_FORMULA[track_id[0]] and scan_decimal(track_id, 0, length, POINT)[2] < length:
         at = put(out, at, _APOSTROPHE)
     for position in range(length):
         byte = track_id[position]

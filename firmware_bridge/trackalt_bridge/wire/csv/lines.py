@@ -22,7 +22,7 @@ from trackalt_bridge.records import (
     track_ids,
 )
 from trackalt_bridge.validity import keep_readable
-from trackalt_bridge.wire.csv.parser import MAX_LINE_BYTES
+from trackalt_bridge.wire.splitting import MAX_LINE_BYTES
 
 _CHECKED_LINE = re.compile(r"(.*)\*([0-9a-fA-F]{8})")
 # Only damage puts a control character in a line, and it may have been a comma.

@@ -1,15 +1,21 @@
 """Decode ASTERIX CAT021 from a line or from datagrams."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from trackalt_bridge.jit import entry_point
 from trackalt_bridge.ports.parity import BAD_BYTES
-from trackalt_bridge.truth_points import NoTruth, Point
-from trackalt_bridge.wire.asterix.blocks import DATAGRAM, Reports, Scanner
+from trackalt_bridge.truth_points import NoTruth
+from trackalt_bridge.wire.asterix.blocks import Reports, Scanner
 from trackalt_bridge.wire.asterix.heights import HeightPairing, Positions, aircraft_id
 from trackalt_bridge.wire.asterix.items import ADSB
-from trackalt_bridge.wire.truth.decoder import FIRST_POSITIONS, TruthDecoder
+from trackalt_bridge.wire.checksum import write_hex
+from trackalt_bridge.wire.decimals import MINUS, ZERO, Buffer, put
+from trackalt_bridge.wire.lookup import key_of
+from trackalt_bridge.wire.truth.decoder import FIRST_POSITIONS, ROW, Parsed, Rows, TruthDecoder
 
 # Text passes for long blocks of other categories, so what is unreadable is judged by its bytes, until truth has come.
 _BYTES_PER_BLOCK = 256
@@ -25,17 +31,14 @@ class Cat021Decoder(TruthDecoder):
         super().__init__()
         self._scanner, self._pairing = Scanner(ADSB), HeightPairing(self.skipped)
         self._damaged = self._bytes_since_record = 0
-        list(self._scanner.stream(b""))  # loads the compiled code, so that the first report is as quick as any
-        list(self._scanner.datagrams(b"", np.zeros(0, DATAGRAM)))
+        self.finish()  # loads the compiled code, so that the first report is as quick as any
 
-    def _messages(self, pieces: list[bytes] | None, datagrams: bool) -> Iterator[Point]:
+    def _messages(self, pieces: list[bytes] | None, datagrams: bool) -> Iterator[Parsed]:
         scanner, batches = self._scanner, list(self._reports(pieces, datagrams))
         self._bytes_since_record = 0 if batches else self._bytes_since_record + sum(map(len, pieces or ()))
-        self._unreadable = 0 if self._had_height else self._bytes_since_record // _BYTES_PER_BLOCK
+        self._unreadable = 0 if self._news["had_height"] else self._bytes_since_record // _BYTES_PER_BLOCK
         damaged = scanner.damaged + scanner.noise
-        for reason, count in (*scanner.faults.items(), (NoTruth.DAMAGED.value, damaged - self._damaged)):
-            if count:
-                self.skipped[reason] += count
+        self._count([*scanner.faults, NoTruth.DAMAGED.value], [*scanner.faults.values(), damaged - self._damaged])
         self._damaged = damaged
         scanner.faults.clear()
         for reports in batches:
@@ -45,10 +48,7 @@ class Cat021Decoder(TruthDecoder):
 
     def _reports(self, pieces: list[bytes] | None, datagrams: bool) -> Iterator[Reports]:
         if pieces and datagrams:
-            where = np.zeros(len(pieces), DATAGRAM)
-            where["end"] = np.cumsum(list(map(len, pieces)))
-            where["start"][1:] = where["end"][:-1]
-            yield from self._scanner.datagrams(b"".join(pieces), where)
+            yield from self._scanner.each_of(pieces)
         elif pieces is None:
             yield from self._scanner.stream(b"", final=True)
         else:  # any filler could pass for a value, so a block with bad bytes is cut short instead
@@ -60,5 +60,19 @@ class Cat021Decoder(TruthDecoder):
         return super()._lacks_heights() or self._pairing.positions_before_any_height >= FIRST_POSITIONS
 
 
-def _points(positions: Positions) -> Iterator[Point]:
-    return (Point(aircraft_id(target), *values) for target, *values in positions.tolist())
+@entry_point
+def _fill_rows(positions: Positions, rows: Rows, id: Buffer) -> None:
+    for row in range(len(rows)):
+        position: Any = positions[row]
+        point: Any = rows[row]
+        size, address_type = write_hex(id, 0, position.target, 6), position.target >> 24
+        size = put(id, put(id, size, MINUS), ZERO + address_type) if address_type else size
+        point.aircraft, point.start, point.end = key_of(id, 0, size, 0), position.target, 0
+        point.time, point.lat_deg, point.lon_deg = position.time, position.lat_deg, position.lon_deg
+        point.alt_m, point.pressure_alt_m, point.speed_mps = position.alt_m, position.pressure_alt_m, math.nan
+
+
+def _points(positions: Positions) -> list[Parsed]:
+    rows = np.empty(len(positions), ROW)
+    _fill_rows(positions, rows, np.empty(8, np.uint8))
+    return [Parsed(rows, lambda target, _: aircraft_id(target))] if len(rows) else []

@@ -2,21 +2,26 @@
 
 from collections.abc import Callable
 
+from trackalt_bridge.truth_points import NoTruth, Point
+from trackalt_bridge.wire.truth.cat021 import Cat021Decoder
 from trackalt_bridge.wire.truth.columns import CsvTruthDecoder
-from trackalt_bridge.wire.truth.decoder import TruthDecoder
-from trackalt_bridge.wire.truth.readsb import ReadsbDecoder
-from trackalt_bridge.wire.truth.sbs import SbsDecoder
+from trackalt_bridge.wire.truth.decoder import LineTruthDecoder, TruthDecoder
+from trackalt_bridge.wire.truth.readsb import decode_aircraft
+from trackalt_bridge.wire.truth.sbs_feed import SbsFeedDecoder
 
 
-def _cat021() -> TruthDecoder:
-    from trackalt_bridge.wire.truth.cat021 import Cat021Decoder  # the only one with compiled code
+class ReadsbDecoder(LineTruthDecoder):
+    """The lines of `--net-json-port`."""
 
-    return Cat021Decoder()
+    name = "readsb"
+
+    def _message(self, line: bytes) -> Point | NoTruth:
+        return decode_aircraft(line)
 
 
 TRUTH_FORMATS: dict[str, Callable[[], TruthDecoder]] = {
     "csv": CsvTruthDecoder,
     "readsb": ReadsbDecoder,
-    "sbs": SbsDecoder,
-    "asterix": _cat021,
+    "sbs": SbsFeedDecoder,
+    "asterix": Cat021Decoder,
 }

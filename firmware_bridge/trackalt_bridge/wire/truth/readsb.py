@@ -13,7 +13,6 @@ import msgspec
 
 from trackalt_bridge.truth_points import NoTruth, Point, nan_if_absent
 from trackalt_bridge.units import FOOT_M, KNOT_MPS
-from trackalt_bridge.wire.truth.decoder import LineTruthDecoder
 
 # The altitude goes on being updated after positions stop. Beyond two steps of 25 ft, it is no longer that position's,
 # and is taken back along the rate of climb.
@@ -21,7 +20,7 @@ MAX_CLIMB_SINCE_POSITION_M = 15.0
 _POSITION_FIELDS = frozenset({"lat", "lon", "alt_geom"})
 
 
-class _Aircraft(msgspec.Struct):
+class _Aircraft(msgspec.Struct, gc=False):
     hex: str
     now: float | None = None
     type: str | None = None
@@ -42,15 +41,6 @@ class _Aircraft(msgspec.Struct):
 _DECODER = msgspec.json.Decoder(_Aircraft)
 
 
-class ReadsbDecoder(LineTruthDecoder):
-    """The lines of `--net-json-port`."""
-
-    name = "readsb"
-
-    def _message(self, line: bytes) -> Point | NoTruth:
-        return decode_aircraft(line)
-
-
 def decode_aircraft(text: bytes | str | msgspec.Raw, now: float = math.nan) -> Point | NoTruth:
     """`now` is the time of an object that has none of its own."""
     try:
@@ -60,7 +50,7 @@ def decode_aircraft(text: bytes | str | msgspec.Raw, now: float = math.nan) -> P
     pressure_ft = aircraft.altitude if aircraft.alt_baro is None else aircraft.alt_baro
     if aircraft.lat is None or aircraft.lon is None:
         return NoTruth.NO_POSITION
-    if fault := fault_of(pressure_ft, aircraft.type) or _borrowed(aircraft):
+    if fault := fault_of(pressure_ft, aircraft.type) or ((aircraft.mlat or aircraft.tisb) and _borrowed(aircraft)):
         return fault
     climb_mps = FOOT_M / 60 * (aircraft.geom_rate or aircraft.baro_rate or 0.0)
     climbed_m = climb_mps * (aircraft.seen_pos - aircraft.seen)
