@@ -101,6 +101,7 @@ class JsonlDecoder(UpdateDecoder):
         self._unfinished, self._reader, self._block = b"", CellReader(FIELDS), Block()
         self._rows = bytearray()
         self._whole: list[Updates] = []  # what was left of blocks that have filled up
+        keep_readable(self._block.take())  # loads the compiled code that a plain sample does not reach
 
     @property
     def context(self) -> bytes:

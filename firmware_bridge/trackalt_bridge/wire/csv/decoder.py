@@ -1,5 +1,6 @@
 """Read the CSV line protocol, in our columns or a vendor's, with no I/O: bytes in, updates and resets out."""
 
+import functools
 import logging
 from collections.abc import Iterator
 
@@ -23,6 +24,15 @@ log = logging.getLogger("trackalt")
 _OUR_LAYOUT = LineLayout(list(UPDATE_COLUMNS))
 
 
+@functools.cache
+def _load_compiled_code(mapped: bool) -> None:
+    """That which a sample in our own columns does not reach, so that no line waits for it."""
+    vendors, block = VendorLines(Mapping("tracks"), _OUR_LAYOUT), Block()
+    vendors.completed(block)
+    if mapped:
+        vendors.parse(b"", 0, block, needs_checksum=False, checksums_bind=False)
+
+
 class CsvDecoder(UpdateDecoder):
     """A line that cannot be read is counted in `unreadable` and skipped.
 
@@ -36,8 +46,7 @@ class CsvDecoder(UpdateDecoder):
         self._unfinished, self._last_warning = b"", ""
         self._block = Block()
         self._restart()
-        if self._columns.tracks:  # loads the compiled code, so that the first line is as quick as any
-            VendorLines(Mapping("tracks"), _OUR_LAYOUT).parse(b"", 0, self._block, False, False)
+        _load_compiled_code(mapped=bool(self._columns.tracks))
 
     @property
     def layout(self) -> LineLayout | None:
