@@ -29,6 +29,7 @@ class Outbox:
         self.may_drop = may_drop
         self._chunks: deque[_Chunk] = deque()
         self._begun = False  # the first chunk is the rest of a record that is partly on the line
+        framing.within(b"", 0, 0)  # loads any compiled code
 
     def send(self, data: bytes, records: int, are_answers: bool = True) -> None:
         """`data` is whole records."""

@@ -20,11 +20,11 @@ def lines_left(text: bytes, parse: Callable[[bytes, int], int]) -> Iterator[byte
 
     While it reads nothing, it is asked ever less often. So Python must read any line just as it does.
     """
-    at, stretch, whole = 0, 0, whole_lines_end(text)
+    at, left_bytes, whole = 0, 0, whole_lines_end(text)
     while at < whole and (stop := parse(text, at)) < whole:
-        stretch = 0 if stop > at else 2 * stretch + 1
-        end = LINE_END.search(text, min(stop + stretch, whole - 1))
+        end = LINE_END.search(text, stop if stop > at else min(stop + 4 * left_bytes, whole - 1))
         at = end.end() if end else whole
+        left_bytes = at - stop
         yield from filter(None, text[stop:at].splitlines())
 
 

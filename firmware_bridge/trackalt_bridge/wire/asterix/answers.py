@@ -265,9 +265,6 @@ class Blocks:
 
     separator, alone = b"", False
 
-    def __init__(self) -> None:
-        self.end_of(b"", 0, 0)  # loads the compiled code
-
     def within(self, data: bytes, start: int, limit: int) -> tuple[int, int]:
         return _count_blocks(data, start, limit, len(data))
 
