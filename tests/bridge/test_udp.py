@@ -66,6 +66,21 @@ def test_answers_that_the_network_refuses_are_counted(udp_port_number):
         assert (received(source), outbox.dropped, outbox.queued) == ([b"next\n"], 1, 0)
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_batches_keep_each_datagram_whole_and_in_order_and_lose_only_the_refused(udp_port_number, host):
+    name = PortName.parse(f"udp://{host}:{udp_port_number}", "link")
+    records = [b"x" * 60_000 + b"\n", *(b"%d\n" % n for n in range(150))]
+    try:
+        source = UdpPort(name, listening=True)
+    except InputError:
+        pytest.skip("this machine has no IPv6")
+    with closing(source), closing(UdpPort(name, listening=False)) as sink:
+        outbox = Outbox(sink, Terminated(b"\n", alone=True), True)
+        outbox.send(b"".join([*records[:70], b"x" * 70_000 + b"\n", *records[70:]]), len(records) + 1)
+        assert (received(source), outbox.dropped, outbox.queued) == (records, 1, 0)
+        assert source.receive(2**18) == []
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

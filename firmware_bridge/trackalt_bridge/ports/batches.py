@@ -12,6 +12,8 @@ from trackalt_bridge.ports.names import Endpoint
 
 BATCH = 64
 LONGEST_DATAGRAM_BYTES = 2**16
+# At a power of two apart, all datagrams would compete for one place in the processor's cache.
+_APART_BYTES = LONGEST_DATAGRAM_BYTES + 192
 
 # C's `iovec`, `msghdr` and `mmsghdr`.
 _SPAN = np.dtype([("base", np.uintp), ("size", np.uintp)])
@@ -35,14 +37,16 @@ class Receiver(_Batch):
     def __init__(self) -> None:
         super().__init__()
         # Only the pages that datagrams reach take memory.
-        self._buffer = mmap.mmap(-1, BATCH * LONGEST_DATAGRAM_BYTES)
-        self._starts, self._sizes = range(0, len(self._buffer), LONGEST_DATAGRAM_BYTES), self._messages["size"]
+        self._buffer = mmap.mmap(-1, BATCH * _APART_BYTES)
+        self._starts, self._sizes = range(0, len(self._buffer), _APART_BYTES), self._messages["size"]
         self._spans["base"] = np.frombuffer(self._buffer, np.uint8).ctypes.data + np.array(self._starts)
         self._spans["size"] = LONGEST_DATAGRAM_BYTES
 
     def receive(self, descriptor: int, most: int) -> list[bytes]:
         count = _LIBC.recvmmsg(descriptor, self._pointer, min(most, BATCH), 0, None) if _LIBC else 0
-        buffer, sizes = self._buffer, self._sizes[: max(count, 0)].tolist()
+        if count <= 1:
+            return [self._buffer[: self._sizes.item(0)]] if count == 1 else []
+        buffer, sizes = self._buffer, self._sizes[:count].tolist()
         return [buffer[start : start + size] for start, size in zip(self._starts, sizes, strict=False)]
 
 

@@ -88,6 +88,8 @@ class Outbox:
     def _datagram_end(self, data: bytes, start: int) -> int:
         """A datagram holds whole records. One that is too long goes by itself."""
         framing = self._framing
+        if len(data) - start <= DATAGRAM_BYTES and not framing.alone:
+            return len(data)
         end = start if framing.alone else framing.within(data, start, start + DATAGRAM_BYTES)[1]
         return end if end > start else framing.end_of(data, start, 1)
 

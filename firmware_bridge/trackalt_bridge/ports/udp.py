@@ -109,15 +109,18 @@ class UdpPort(Port):
         """The datagrams that are waiting, until they add up to about `limit` bytes."""
         datagrams: list[bytes] = []
         size = DATAGRAM_BYTES
-        with suppress(BlockingIOError):
-            while limit > 0 and len(datagrams) < _MAX_DATAGRAMS_PER_READ:
-                most = min(limit // (size + 1) + 1, BATCH)
-                batch = self._receiver.receive(self.fileno(), most)
-                datagrams += batch or [self._socket.recv(LONGEST_DATAGRAM_BYTES)]
-                if 0 < len(batch) < most:
+        while limit > 0 and len(datagrams) < _MAX_DATAGRAMS_PER_READ:
+            most = min(limit // (size + 1) + 1, BATCH)
+            datagrams += (batch := self._receiver.receive(self._socket.fileno(), most))
+            if 0 < len(batch) < most:
+                break
+            if not batch:
+                try:
+                    datagrams.append(self._socket.recv(LONGEST_DATAGRAM_BYTES))
+                except BlockingIOError:
                     break
-                size = len(datagrams[-1])
-                limit -= sum(map(len, batch)) or size
+            size = len(datagrams[-1])
+            limit -= sum(map(len, batch)) if batch else size
         return datagrams
 
     def write_each(self, data: bytes, bounds: list[int]) -> int:

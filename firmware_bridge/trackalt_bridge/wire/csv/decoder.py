@@ -63,33 +63,29 @@ class CsvDecoder(UpdateDecoder):
     def feed(self, data: bytes) -> Iterator[Updates | Reset]:
         text, at = self._unfinished + data, 0
         while True:
-            if self._block.row == BLOCK_ROWS:
+            block, needs_checksum, any_checked = self._block, self._watch.distrust > 0, False
+            if self._decided and self._vendors is None:
+                at, block.row, any_checked = parse_lines(
+                    text, at, self._order, block.updates, block.slots, block.row, needs_checksum, self._controls
+                )
+            # With no mapping, the vendors' parser would be compiled in mid-stream, for a header with another delimiter.
+            elif self._decided and self._vendors and self._columns.tracks:
+                at, any_checked = self._vendors.parse(text, at, block, needs_checksum, self._controls)
+            if any_checked and self._controls:
+                self._watch.note_checked()
+            if block.row == BLOCK_ROWS:
                 yield from self._updates()
                 self._block = Block()
-            at = self._parse(text, at) if self._decided else at
-            if at == len(text) or not (end := LINE_END.search(text, at)):
-                break
-            if self._block.row < BLOCK_ROWS:
+            elif at < len(text) and (end := LINE_END.search(text, at)):
                 yield from self._take(text[at : end.start()])
                 at = end.end()
+            else:
+                break
         yield from self._updates()
         self._unfinished = unfinished_line(text) if at < len(text) else b""
 
     def finish(self) -> Iterator[Updates | Reset]:
         return self.feed(b"\n")
-
-    def _parse(self, text: bytes, at: int) -> int:
-        """Read plain lines in compiled code. Returns where the first other one starts."""
-        block, needs_checksum, any_checked = self._block, self._watch.distrust > 0, False
-        if self._vendors is None:
-            at, block.row, any_checked = parse_lines(
-                text, at, self._order, block.updates, block.slots, block.row, needs_checksum, self._controls
-            )
-        elif self._columns.tracks:  # or it would be compiled in mid-stream, for a header with another delimiter
-            at, any_checked = self._vendors.parse(text, at, block, needs_checksum, self._controls)
-        if any_checked and self._controls:
-            self._watch.note_checked()
-        return at
 
     def _restart(self) -> None:
         columns = self._columns
