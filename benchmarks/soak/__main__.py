@@ -17,6 +17,7 @@ from benchmarks.speed.setting import default_model, flights
 from trackalt.cli.command import PATH
 from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.formats import CSV
+from trackalt_edge.engine import Engine
 from trackalt_edge.estimation.tracks import MAX_TRACKS
 from trackalt_edge.model.file import load_model
 from trackalt_hardware.bench.board import LIVE_TRACKS
@@ -84,9 +85,10 @@ class Soaked(NamedTuple):
 
 def soak(model: Path, traffic: Updates, updates: int, single_track_updates: int, seed: int) -> Soaked:
     """Warm-up is one round of every trouble. Random rounds follow until `updates` are sent, then the single track."""
+    true_alt_m = Engine(load_model(model)).answer(traffic)["corrected_alt_m"]  # so that sound truth agrees with it
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(TroubledReceiver(seed)) as receiver,
+        closing(TroubledReceiver(true_alt_m, seed)) as receiver,
         closing(Line(model, Path(folder), receiver.name)) as line,
     ):
         line.await_status()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.soak.line import SoakFailed
-from trackalt_bridge.records import Updates, track_ids
+from trackalt_bridge.records import Floats, Updates, track_ids
 from trackalt_bridge.units import DAY_S, FOOT_M
 from trackalt_edge.live.waiting import MAX_WAITING
 
@@ -18,9 +18,10 @@ _EVERY = 3
 
 
 class TroubledReceiver:
-    """Its heights are the tracker's own. Each trouble comes once, in turn, and then they come at random."""
+    """`true_alt_m` is for each update of a round. Each trouble comes once, in turn, and then they come at random."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, true_alt_m: Floats, seed: int) -> None:
+        self._true_alt_m = true_alt_m
         self.rounds: dict[str, int] = {}
         self._server, self._chance = socket.create_server(("127.0.0.1", 0)), np.random.default_rng(seed)
         self._server.settimeout(_PATIENCE_S)
@@ -46,7 +47,8 @@ class TroubledReceiver:
         rows, trouble = updates[::_EVERY], next(self._troubles)
         name = trouble.__name__.strip("_").replace("_", " ").replace("lines", "calm")
         self.rounds[name] = self.rounds.get(name, 0) + 1
-        truth = pd.DataFrame({column: rows[column] for column in ("time", "lat_deg", "lon_deg", "alt_m")})
+        truth = pd.DataFrame({column: rows[column] for column in ("time", "lat_deg", "lon_deg")})
+        truth["alt_m"] = self._true_alt_m[::_EVERY]
         truth.insert(1, "aircraft_id", track_ids(rows).astype(str))
         data = trouble(truth)
         try:

@@ -61,7 +61,7 @@ class Engine:
         if not self._live:
             load_compiled_code(self._estimator)
             self._live = LiveStage(self._estimator, WaitingTruth(capacity))
-        self._live.waiting.capacity = max(self._live.waiting.capacity, capacity)
+        self._live.waiting.reserve(capacity)
         return self._live.waiting
 
     def answer(self, updates: Updates) -> Answers:

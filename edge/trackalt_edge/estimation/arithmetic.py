@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.days import on_nearest_day
 from trackalt_bridge.jit import compiled
+from trackalt_bridge.records import Floats
 
 nearest_day = compiled(on_nearest_day)
 
@@ -26,3 +27,12 @@ def clipped(value: float, low: float, high: float) -> float:
 def copy(source: NDArray[np.integer], target: NDArray[np.integer]) -> None:
     for position in range(len(source)):
         target[position] = source[position]
+
+
+@compiled
+def weighed(weights: Floats, values: Floats) -> float:
+    """The dot product with as many values as there are weights."""
+    total = 0.0
+    for position in range(len(weights)):
+        total += weights[position] * values[position]
+    return total

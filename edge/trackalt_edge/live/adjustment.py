@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import SIGMAS_95, Answer, Answers, Floats, Status, Update, Updates
 from trackalt_edge.estimation import admission
-from trackalt_edge.estimation.arithmetic import length
+from trackalt_edge.estimation.arithmetic import length, weighed
 from trackalt_edge.estimation.features import MEAN_SIZE_SQUARED, expected_size
 from trackalt_edge.estimation.geometry import place_at
 from trackalt_edge.estimation.reasons import Counts, Reason
@@ -63,19 +63,11 @@ def _set_outside(counts: Counts, answer: Answer, reason: Reason) -> None:
 
 
 @compiled
-def _weighed(weights: Floats, terms: Floats) -> float:
-    total = 0.0
-    for term in range(len(terms)):
-        total += weights[term] * terms[term]
-    return total
-
-
-@compiled
 def _sigma_m(covariance: Floats, terms: Floats) -> float:
     variance_m2 = 0.0
     for term in range(len(terms)):
         if terms[term]:
-            variance_m2 += terms[term] * _weighed(covariance[term], terms)
+            variance_m2 += terms[term] * weighed(terms, covariance[term])
     return math.sqrt(max(variance_m2, 0.0))
 
 
@@ -133,13 +125,13 @@ def adjust(
         if corrects:
             scaled_m, engine_bound_m = SCALED_BOUNDS * engine_bound_m, length(engine_bound_m, SIGMAS_95 * sigma_m)
             bound_m = engine_bound_m + (lesson.bound_scale - 1) * min(engine_bound_m, scaled_m)
-            _lift(answer, update, _weighed(weights[own], terms), sigma_m, bound_m)
+            _lift(answer, update, weighed(terms, weights[own]), sigma_m, bound_m)
         elif site.from_pressure:
             _leave_uncorrected(site, answer, update, terms)
             engine_bound_m = answer.bound95_m
         if late:
             continue
-        at = take_sample(sampling, samples, update, track)
+        at = take_sample(sampling, samples, update, track, place.ground_m)
         if at != NO_SAMPLE:
             sample: Sample = samples[at]
             sample.teaches, sample.engine_alt_m, sample.engine_bound_m = teaches, engine_alt_m, engine_bound_m

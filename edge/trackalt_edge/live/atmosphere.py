@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trackalt_bridge.records import Floats
 from trackalt_edge.live import air
-from trackalt_edge.live.matcher import Match
+from trackalt_edge.live.matcher import Matches
 from trackalt_edge.live.samples import Samples
 
 # A flight is averaged in legs of this size. The latest are kept, since the fit's cost grows with their cube.
@@ -70,19 +70,23 @@ class Atmosphere:
     def forget(self) -> None:
         self._legs = self._legs[:0]
 
-    def note(self, match: Match, samples: Samples) -> None:
+    def note(self, matches: Matches, samples: Samples) -> None:
+        for aircraft, track, first, end, _ in matches.pairs.tolist():
+            self._note(aircraft, track, samples[matches.rows[first:end]], matches.true_alt_m[first:end])
+
+    def _note(self, aircraft: int, track: int, samples: Samples, true_alt_m: Floats) -> None:
         """Take in a round of one aircraft. What the networks explain of its gap is no part of the field."""
-        gap_m = match.true_alt_m - samples["engine_alt_m"]
+        gap_m = true_alt_m - samples["engine_alt_m"]
         values = np.column_stack([samples["time"], samples["alt_m"], gap_m, samples["ground_m"]])[samples["teaches"]]
         if not len(values):
             return
-        own = np.flatnonzero(self._legs["aircraft"] == match.aircraft)
+        own = np.flatnonzero(self._legs["aircraft"] == aircraft)
         step = abs(values[-1] - self._legs["start"][own[-1]]) if len(own) else np.full(6, np.inf)
         if not (step[_TIME] < LEG_S and step[_ALT] < LEG_RISE_M and math.hypot(*step[_GROUND]) < LEG_LENGTH_M):
             offset_m2 = self._legs["offset_m2"][own[-1]] if len(own) else air.PRIOR[0, 0]
-            self._legs = np.append(self._legs, np.array([(match.aircraft, 0, offset_m2, 0, 0, values[0])], LEG))
+            self._legs = np.append(self._legs, np.array([(aircraft, 0, offset_m2, 0, 0, values[0])], LEG))
             own = np.append(own, len(self._legs) - 1)
-        self._legs["track"][own] = match.track
+        self._legs["track"][own] = track
         self._legs["count"][own[-1]] += len(values)
         self._legs["sums"][own[-1]] += values.sum(axis=0)
 

@@ -37,6 +37,10 @@ PATH = np.dtype(
     ]
 )
 POINT = np.dtype([("time", "f8"), ("ground_m", "f8", (3,)), ("alt_m", "f8")])
+# A track and its aircraft, with the run of rows that have their truth from it.
+PAIR = np.dtype([*((name, "i8") for name in ("aircraft", "track", "first", "end")), ("path_m", "f8")])
+Pair: TypeAlias = Any
+Pairs: TypeAlias = NDArray[np.void]
 Path: TypeAlias = Any
 Paths: TypeAlias = NDArray[np.void]
 Points: TypeAlias = NDArray[np.void]
@@ -75,13 +79,26 @@ def _is_spike(heard: Heard, order: Rows, at: int) -> bool:
     return max(above, below) == 2 or 2 * reachable < near
 
 
+@compiled
+def _drop_twins(heard: Heard, order: Rows) -> int:
+    """A point that came twice is taken once, or a spike would vouch for itself. Returns how many are left."""
+    kept = min(len(order), 1)
+    for row in order[1:]:
+        last: HeardPoint = heard[order[kept - 1]]
+        order[kept] = row
+        kept += heard[row].time != last.time or heard[row].aircraft != last.aircraft
+    return kept
+
+
 @entry_point
 def find_aircraft(heard: Heard, order: Rows, points: Points, paths: Paths) -> int:
     """`order` is by aircraft and time. Fills in their points, less spikes and repeats, and returns their number."""
     count = kept = 0
+    order = order[: _drop_twins(heard, order)]
     for at in range(len(order)):
         point: HeardPoint = heard[order[at]]
         if not count or point.aircraft != paths[count - 1].key:
+            count -= count > 0 and kept - paths[count - 1].first < 2  # so a flood of single points costs nothing more
             _start_path(paths[count], point.aircraft, kept)
             count += 1
         path, ground_m = paths[count - 1], place_at(point.lat_deg, point.lon_deg).ground_m
@@ -164,16 +181,9 @@ def _rank(path: Path, other: int, path_m: float) -> None:
 
 @entry_point
 def pair_paths(
-    samples: Samples,
-    order: Rows,
-    tracks: Paths,
-    points: Points,
-    aircraft: Paths,
-    ahead_s: float,
-    usual_miss_m: float,
-    true_alt_m: Floats,
+    samples: Samples, order: Rows, tracks: Paths, points: Points, aircraft: Paths, ahead_s: float, usual_miss_m: float
 ) -> None:
-    """Leave each track with the aircraft that is beyond doubt its own, and set the true altitudes along `order`."""
+    """Leave each track with the aircraft that is beyond doubt its own."""
     gate_m = rule.GATE_PER_USUAL_MISS * usual_miss_m
     for number in range(len(tracks)):
         track = tracks[number]
@@ -198,12 +208,37 @@ def pair_paths(
                 track.ahead_s, track.ahead_fit_m = ahead_s + found.later_s, found.shifted_m
     for number in range(len(tracks)):
         track = tracks[number]
-        own = aircraft[max(track.other, 0)]
-        clear = _is_clear(track.path_m, min(track.rival_m, own.rival_m)) and own.other == number
-        if not (clear and track.path_m < gate_m):
-            track.other = NOBODY
+        if track.other != NOBODY:
+            own = aircraft[track.other]
+            clear = _is_clear(track.path_m, min(track.rival_m, own.rival_m)) and own.other == number
+            track.other = track.other if clear and track.path_m < gate_m else NOBODY
+
+
+@entry_point
+def take_truth(
+    samples: Samples,
+    order: Rows,
+    tracks: Paths,
+    points: Points,
+    aircraft: Paths,
+    ahead_s: float,
+    pairs: Pairs,
+    rows: Rows,
+    true_alt_m: Floats,
+) -> int:
+    """Fill in the last three for the paired tracks' samples that had no truth before. Returns the number of pairs."""
+    count = taken = 0
+    for track in tracks:
+        if track.other == NOBODY:
             continue
-        at = own.first
-        for row in range(track.first, track.end):
-            at, share = _bracket(points, own, at, samples[order[row]].time + ahead_s)
-            true_alt_m[row] = points[at].alt_m + share * (points[at + 1].alt_m - points[at].alt_m)
+        own, pair = aircraft[track.other], pairs[count]
+        at, pair.aircraft, pair.track, pair.first, pair.path_m = own.first, own.key, track.key, taken, track.path_m
+        for row in order[track.first : track.end]:
+            at, share = _bracket(points, own, at, samples[row].time + ahead_s)
+            if not (samples[row].used or math.isnan(share)):
+                true_alt_m[taken] = points[at].alt_m + share * (points[at + 1].alt_m - points[at].alt_m)
+                samples[row].used, rows[taken] = True, row
+                taken += 1
+        pair.end = taken
+        count += taken > pair.first
+    return count

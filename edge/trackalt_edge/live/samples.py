@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trackalt_bridge.jit import compiled
 from trackalt_bridge.records import TRACK_ID_BYTES, Bytes, Update
 from trackalt_edge.estimation import admission
-from trackalt_edge.estimation.geometry import place_at
+from trackalt_edge.estimation.geometry import Vector
 
 # Truth is looked at this often, by the feed's time.
 ROUND_S = 30.0
@@ -25,8 +25,6 @@ SAMPLE = np.dtype(
         ("track", "i8"),  # a hash of its id
         ("time", "f8"),  # on the feed's clock
         ("ground_m", "f8", (3,)),
-        ("lat_deg", "f8"),
-        ("lon_deg", "f8"),
         # For `stage`: the tracker's altitude, the engine's answer, and what earlier truth made of that.
         *((name, "f8") for name in ("alt_m", "engine_alt_m", "engine_bound_m", "corrected_alt_m", "bound_m")),
         ("teaches", "?"),
@@ -77,7 +75,7 @@ def is_round_due(sampling: Sampling) -> bool:
 
 
 @compiled
-def take_sample(sampling: Sampling, samples: Samples, update: Update, track: int) -> int:
+def take_sample(sampling: Sampling, samples: Samples, update: Update, track: int, ground_m: Vector) -> int:
     """Move the clock on, and keep the update's place if its track is due. Returns where, or NO_SAMPLE."""
     time, bucket = admission.unwrapped(sampling.clock, update.time), track & (_BUCKETS - 1)
     admission.tick(sampling.clock, time, abs(time - sampling.clock.time) <= ROUND_S)
@@ -89,8 +87,6 @@ def take_sample(sampling: Sampling, samples: Samples, update: Update, track: int
     sampling.count += 1
     sample: Sample = samples[at]
     sample.track, sample.time, sample.used, sample.alt_m = track, time, False, update.alt_m
-    sample.lat_deg, sample.lon_deg = update.lat_deg, update.lon_deg
-    ground_m = place_at(update.lat_deg, update.lon_deg).ground_m
     for axis in range(3):
         sample.ground_m[axis] = ground_m[axis]
     return int(at)

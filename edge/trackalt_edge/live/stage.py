@@ -17,15 +17,14 @@ from trackalt_edge.estimation.estimator import Estimator, blank_estimates
 from trackalt_edge.health import Health
 from trackalt_edge.live import air, verdicts
 from trackalt_edge.live.adjustment import LESSON, Records, adjust
-from trackalt_edge.live.aircraft import Fleet
-from trackalt_edge.live.atmosphere import Atmosphere, unknown_field
-from trackalt_edge.live.matcher import Match, Matcher
+from trackalt_edge.live.aircraft import SCORE, Fleet
+from trackalt_edge.live.atmosphere import Atmosphere, Field, unknown_field
+from trackalt_edge.live.matcher import Matcher, Matches
 from trackalt_edge.live.samples import MAX_SAMPLES, ROUND_S
 from trackalt_edge.live.shifts import Shifts
+from trackalt_edge.live.summary import ratio_at
 from trackalt_edge.live.waiting import WaitingTruth
 
-# Evidence about the shifts fades over this long.
-MEMORY_S = 1800.0
 # Once nothing has matched for a while, what truth taught fades over the first time. It comes back over the second.
 FADING_S, RETURNING_S = 1200.0, 120.0
 FRONT_RAD = 2 * REFRACTION_SPREAD_RAD
@@ -48,6 +47,7 @@ class LiveStage:
         self._field = unknown_field()._replace(weights=np.zeros((1, len(self._terms))))  # shifts are its weights too
         self._watch = verdicts.Watch(float(self._site["tracker_rmse_m"]), bool(self._site["from_pressure"]))
         self._last_round, self._elapsed_s, self._say = math.nan, 0.0, 1.0
+        self._shift_rad = estimator.state[0]["calibration"]["shift_rad"]
 
     def adjust(self, updates: Updates, estimates: Records, answers: Answers) -> None:
         """Change the engine's answers in place."""
@@ -95,32 +95,26 @@ class LiveStage:
         fleet, matcher, watch = self._fleet, self._matcher, self._watch
         dt_s = ROUND_S if math.isnan(self._last_round) else abs(matcher.now - self._last_round)
         self._last_round, self._elapsed_s = matcher.now, self._elapsed_s + dt_s
-        fleet.fade_scores(dt_s)
-        fleet.fade_evidence(math.exp(-dt_s / MEMORY_S))
         matches = matcher.match()
-        matches = watch.believed(matcher.aircraft_heard, matches, matcher.samples)
-        for match, at in zip(matches, fleet.find([match.aircraft for match in matches], self._elapsed_s), strict=True):
-            fleet.note(at, match, matcher.samples[match.rows], self._sample_terms[match.rows], self._elapsed_s)
+        matches = watch.believed(matcher.points_heard, matches, matcher.samples)
+        fleet.take_round(self._elapsed_s, dt_s, matcher.samples, self._sample_terms, matches)
         self._say += ROUND_S * (-self._say / FADING_S if watch.lacks_truth else (1 - self._say) / RETURNING_S)
         if isinstance(self._learner, Shifts):
             shifts, tracks = self._learner.fit(fleet, self._elapsed_s)
-            self._field = self._field._replace(weights=self._say * shifts, tracks=tracks)
+            self._field = Field(self._field.centre_deg, self._say * shifts, self._field.covariances, tracks)
         else:
             self._fit_atmosphere(self._learner, matches)
-        refraction_rad = self._estimator.state[0]["calibration"]["shift_rad"][REFRACTION]
         shifts = self._field.weights[0, : self._sample_terms.shape[1]]
-        watch.judge(fleet, self._elapsed_s, shifts, abs(refraction_rad) > FRONT_RAD)
+        watch.judge(fleet, self._elapsed_s, shifts, abs(float(self._shift_rad[REFRACTION])) > FRONT_RAD)
         self._lessons["bound_scale"], self._lessons["harmful"] = 1 + self._say * (watch.bound_scale - 1), watch.harmful
 
-    def _fit_atmosphere(self, atmosphere: Atmosphere, matches: list[Match]) -> None:
+    def _fit_atmosphere(self, atmosphere: Atmosphere, matches: Matches) -> None:
         now = self._matcher.now
         if self._watch.refuses_most:
             atmosphere.forget()
-        for match in matches:
-            atmosphere.note(match, self._matcher.samples[match.rows])
-        if (matches and len(self._field.tracks) < VOUCHING_AIRCRAFT) or not abs(
-            now - self._lessons["field_time"][0]
-        ) < FIELD_EVERY_S:
+        atmosphere.note(matches, self._matcher.samples)
+        is_fresh = abs(now - self._lessons["field_time"][0]) < FIELD_EVERY_S
+        if not is_fresh or (len(matches.pairs) and len(self._field.tracks) < VOUCHING_AIRCRAFT):
             self._field = atmosphere.field(now)
             self._lessons["field_time"] = now if self._field.weights.any() else math.nan
 
@@ -132,6 +126,7 @@ def load_compiled_code(estimator: Estimator) -> None:
     waiting.add(heard_points(0, *(updates[name] for name in ("time", "lat_deg", "lon_deg", "alt_m"))))
     counts = estimator.state["counts"].copy()
     LiveStage(estimator, waiting).adjust(updates, blank_estimates(4)[0], np.zeros(4, ANSWER))
+    ratio_at(np.zeros(1, SCORE), 0.5)
     estimator.state["counts"] = counts
     if estimator.model.site["from_pressure"]:
         air.air_terms_all(np.zeros(2), np.zeros((1, 3)), np.zeros(1), np.zeros((1, air.TERMS)))

@@ -3,19 +3,17 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Floats
 from trackalt_bridge.units import FOOT_M
 from trackalt_edge.health import LiveScore
-from trackalt_edge.live.aircraft import RATIO_EDGES, Fleet
-from trackalt_edge.live.fit import CORRELATED_S
-from trackalt_edge.live.matcher import Match
+from trackalt_edge.live.aircraft import CORRELATED_S, SCORE, Fleet
+from trackalt_edge.live.matcher import Matches
+from trackalt_edge.live.paths import Pairs, Rows
 from trackalt_edge.live.samples import ROUND_S, Sample, Samples
+from trackalt_edge.live.summary import Summary, ratio_at, sum_up
 
-SCORED_S = 3600.0
-# An aircraft whose mean error is this many bounds is taken to report a wrong height, unless that many do.
-WRONG_BOUNDS, MOST_WRONG_SHARE = 1.75, 1 / 3
 # The bounds change only as far as the coverage is off by more than this many standard errors.
 COVERAGE, COVERAGE_SIGMAS = 0.95, 1.5
 # Aircraft that are heard fly more simply than those that are not, so they cannot vouch for a much narrower bound.
@@ -61,10 +59,27 @@ OFFSET = (
 )
 
 
+@compiled
 def _is_in_feet(sample: Sample, true_alt_m: float) -> bool:
-    alt_m, bound_m = sample["corrected_alt_m"], sample["bound_m"]
-    far = true_alt_m - alt_m > FEET_BOUNDS * bound_m
-    return bool(far and abs(FOOT_M * true_alt_m - alt_m) < FEET_FIT * alt_m + bound_m)
+    alt_m, bound_m = sample.corrected_alt_m, sample.bound_m
+    return true_alt_m - alt_m > FEET_BOUNDS * bound_m and abs(FOOT_M * true_alt_m - alt_m) < FEET_FIT * alt_m + bound_m
+
+
+@entry_point
+def _keep_possible(
+    pairs: Pairs, rows: Rows, true_alt_m: Floats, samples: Samples, possible_m: float
+) -> tuple[int, int]:
+    """Move the pairs whose heights could be true to the start. Returns their number, and that of those in feet."""
+    kept = in_feet = 0
+    for pair in pairs:
+        refused = _is_in_feet(samples[rows[pair.end - 1]], true_alt_m[pair.end - 1])
+        in_feet += refused
+        for at in range(pair.first, pair.end):
+            alt_m = samples[rows[at]].alt_m
+            refused |= not abs(true_alt_m[at] - alt_m) <= possible_m + POSSIBLE_SHARE * abs(alt_m)
+        pairs[kept] = pair
+        kept += not refused
+    return kept, in_feet
 
 
 class Watch:
@@ -72,8 +87,9 @@ class Watch:
 
     def __init__(self, tracker_rmse_m: float, from_pressure: bool) -> None:
         self._from_pressure, self._usual_scale = from_pressure, FIRST_AIR_SCALE
-        self.score, self.bound_scale, self.harmful = LiveScore(), 1.0, False
-        self.warnings: list[str] = []
+        self.bound_scale, self._least_scale, self.harmful = 1.0, 1.0, False
+        self._summary, self._totals = Summary(0, 0, 0, 0.0, 0.0), np.zeros(1, SCORE)
+        self._total = self._totals[0]
         self._notable_offset_m, self._offset = NOTABLE_OFFSET_RMSES * tracker_rmse_m, ""
         self._unheard_s = self._unmatched_s = self._matches = self._in_feet = self._refused = 0.0
         self._possible_m = POSSIBLE_M + POSSIBLE_RMSES * tracker_rmse_m
@@ -82,96 +98,80 @@ class Watch:
     def lacks_truth(self) -> bool:
         return self._unmatched_s >= UNHEARD_S
 
-    def believed(self, aircraft: int, matches: list[Match], samples: Samples) -> list[Match]:
-        """Take in a round, and return the matches whose heights could be true: none, while most cannot be.
-
-        A quiet spell of the tracks is no silence of the truth.
-        """
-        self._unheard_s = 0.0 if aircraft else self._unheard_s + ROUND_S
-        self._unmatched_s = 0.0 if matches else self._unmatched_s + ROUND_S
-        in_metres = [match for match in matches if not _is_in_feet(samples[match.rows[-1]], match.true_alt_m[-1])]
-        possible = [match for match in in_metres if self._is_possible(samples["alt_m"][match.rows], match.true_alt_m)]
-        kept = math.exp(-ROUND_S * bool(matches) / REFUSED_S)
-        self._matches = kept * self._matches + len(matches)
-        self._in_feet = kept * self._in_feet + len(matches) - len(in_metres)
-        self._refused = kept * self._refused + len(matches) - len(possible)
-        return [] if self.refuses_most else possible
-
     @property
     def refuses_most(self) -> bool:
         return self._refused > max(self._matches / 2, 0.5)
 
-    def _is_possible(self, alt_m: Floats, true_alt_m: Floats) -> bool:
-        return bool((abs(true_alt_m - alt_m) <= self._possible_m + POSSIBLE_SHARE * abs(alt_m)).all())
+    @property
+    def score(self) -> LiveScore:
+        if not self._summary.trusted:
+            return LiveScore(set_aside=self._summary.set_aside)
+        tracker_m2, corrected_m2, covered = (
+            float(self._total[name] / self._total["samples"]) for name in ("tracker_m2", "corrected_m2", "covered")
+        )
+        tracker_m, corrected_m = round(math.sqrt(tracker_m2), 1), round(math.sqrt(corrected_m2), 1)
+        return LiveScore(self._summary.trusted, tracker_m, corrected_m, round(covered, 3), self._summary.set_aside)
 
-    def judge(self, fleet: Fleet, now_s: float, shifts: Floats, in_a_front: bool) -> None:
-        """A passing front lifts all aircraft for a while too, so an offset must then be twice as large to be named."""
-        rows = fleet.rows[(fleet.rows["heard_at_s"] > now_s - SCORED_S) & (fleet.rows["samples"] > 0)]
-        wrong = abs(rows["error_m"]) > WRONG_BOUNDS * rows["bound_m"]
-        trusted = rows[~wrong] if wrong.sum() <= max(MOST_WRONG_SHARE * len(rows), 1) else rows
-        self.score = _score(trusted, set_aside=len(rows) - len(trusted))
-        least_scale = _least_bound_scale(trusted)
-        self.bound_scale = self._likeliest_scale(trusted) if self._from_pressure else least_scale
-        self.harmful = _does_harm(trusted, 1.0 if self.harmful else HARM_RATIO)
-        self._offset = self._common_offset(fleet, shifts / (1 + in_a_front), trusted)
+    @property
+    def warnings(self) -> list[str]:
         due = {
             NO_TRUTH if self._unheard_s >= UNHEARD_S / 2 else NO_MATCH: self.lacks_truth,
             FEET if self._in_feet > self._refused / 2 else IMPOSSIBLE: self.refuses_most,
             HARM: self.harmful,
-            WIDENED: least_scale >= NOTABLE_BOUND_SCALE,
+            WIDENED: self._least_scale >= NOTABLE_BOUND_SCALE,
             OFFSET.format(self._offset): bool(self._offset),
         }
-        self.warnings = [warning for warning, is_due in due.items() if is_due]
+        return [warning for warning, is_due in due.items() if is_due]
 
-    def _likeliest_scale(self, trusted: NDArray[np.void]) -> float:
-        if not trusted["ratios"].any():
+    def believed(self, points: int, matches: Matches, samples: Samples) -> Matches:
+        """Take in a round, and return the matches whose heights could be true: none, while most cannot be.
+
+        A quiet spell of the tracks is no silence of the truth.
+        """
+        count, (possible, in_feet) = len(matches.pairs), _keep_possible(*matches, samples, self._possible_m)
+        self._unheard_s = 0.0 if points else self._unheard_s + ROUND_S
+        self._unmatched_s = 0.0 if count else self._unmatched_s + ROUND_S
+        kept = math.exp(-ROUND_S * bool(count) / REFUSED_S)
+        self._matches = kept * self._matches + count
+        self._in_feet = kept * self._in_feet + in_feet
+        self._refused = kept * self._refused + count - possible
+        return Matches(matches.pairs[: 0 if self.refuses_most else possible], *matches[1:])
+
+    def judge(self, fleet: Fleet, now_s: float, shifts: Floats, in_a_front: bool) -> None:
+        """A passing front lifts all aircraft for a while too, so an offset must then be twice as large to be named."""
+        self._summary = Summary(*sum_up(fleet.rows, fleet.moments, now_s, shifts, self._totals))
+        errors = float(self._total["scored_s"]) / CORRELATED_S
+        self._least_scale = self._least_bound_scale(errors)
+        self.bound_scale = self._likeliest_scale(errors) if self._from_pressure else self._least_scale
+        self.harmful = self._does_harm(1.0 if self.harmful else HARM_RATIO)
+        self._offset = self._common_offset(1 + in_a_front)
+
+    def _least_bound_scale(self, errors: float) -> float:
+        """The least change to the engine's bounds that so many errors call for. It goes back to 1 as they fade."""
+        if self._summary.trusted < 2:
+            return 1.0
+        margin = COVERAGE_SIGMAS * math.sqrt(COVERAGE * (1 - COVERAGE) / errors)
+        least, most = ratio_at(self._totals, max(COVERAGE - margin, 0.0)), ratio_at(self._totals, COVERAGE + margin)
+        return least if least > 1 else max(most, LEAST_BOUND_SCALE) if most < 1 else 1.0
+
+    def _likeliest_scale(self, errors: float) -> float:
+        if math.isnan(shown := ratio_at(self._totals, AIR_COVERAGE)):
             return self._usual_scale
-        errors = trusted["scored_s"].sum() / CORRELATED_S
-        shown = max(_ratios_at(trusted, [AIR_COVERAGE])[0], LEAST_BOUND_SCALE)
-        scale = float((errors * shown + USUAL_AIR_ERRORS * self._usual_scale) / (errors + USUAL_AIR_ERRORS))
+        shown = max(shown, LEAST_BOUND_SCALE)
+        scale = (errors * shown + USUAL_AIR_ERRORS * self._usual_scale) / (errors + USUAL_AIR_ERRORS)
         self._usual_scale += (scale - self._usual_scale) * ROUND_S / USUAL_AIR_S
         return scale
 
-    def _common_offset(self, fleet: Fleet, shifts: Floats, trusted: NDArray[np.void]) -> str:
+    def _does_harm(self, ratio: float) -> bool:
+        many = self._summary.harmed >= max(LEAST_HARMED, HARMED_SHARE * self._summary.trusted)
+        return many and bool(self._total["corrected_m2"] > ratio**2 * self._total["tracker_m2"])
+
+    def _common_offset(self, times_notable: int) -> str:
         """Which way, if the shifts lift all aircraft alike. The weather and a moved radar lift the far ones more."""
-        sums, weights = fleet.moments[:, 0], fleet.rows["heard_s"]
-        if not (len(shifts) and weights.any() and len(trusted)):
+        lift_m = self._summary.lift_m
+        if not (self._summary.trusted and lift_m):
             return ""
-        lifts_m = sums[:, :-1] @ shifts / np.maximum(sums[:, 0], 1e-300)
-        mean_m = weights @ lifts_m / weights.sum()
-        spread_m = math.sqrt(weights @ (lifts_m - mean_m) ** 2 / weights.sum())
-        bound_m = trusted["bound_m"].sum() / trusted["samples"].sum() / self.bound_scale
+        bound_m = self._total["bound_m"] / self._total["samples"] / self.bound_scale
         least_m = max(self._notable_offset_m, NOTABLE_OFFSET_BOUNDS * bound_m) / (2 if self._offset else 1)
-        return "" if abs(mean_m) < max(least_m, spread_m / EVEN_SHARE) else "higher" if mean_m > 0 else "lower"
-
-
-def _score(trusted: NDArray[np.void], set_aside: int) -> LiveScore:
-    if not len(trusted):
-        return LiveScore(set_aside=set_aside)
-    samples, tracker_m2, corrected_m2, covered = (
-        float(trusted[name].sum()) for name in ("samples", "tracker_m2", "corrected_m2", "covered")
-    )
-    tracker_m, corrected_m = (round(math.sqrt(squares_m2 / samples), 1) for squares_m2 in (tracker_m2, corrected_m2))
-    return LiveScore(len(trusted), tracker_m, corrected_m, round(covered / samples, 3), set_aside)
-
-
-def _ratios_at(trusted: NDArray[np.void], shares: list[float]) -> Floats:
-    """The ratios of error to the engine's bound that these shares of the errors are within."""
-    ratios = trusted["ratios"].sum(axis=0)
-    below = np.cumsum(ratios)[:-1] / ratios.sum() + 1e-9 * np.arange(len(RATIO_EDGES))
-    return np.asarray(np.interp(shares, below, RATIO_EDGES))
-
-
-def _least_bound_scale(trusted: NDArray[np.void]) -> float:
-    """The least change to the engine's bounds that the errors call for. It goes back to 1 as they fade."""
-    if len(trusted) < 2 or not trusted["ratios"].any():
-        return 1.0
-    margin = COVERAGE_SIGMAS * math.sqrt(COVERAGE * (1 - COVERAGE) * CORRELATED_S / trusted["scored_s"].sum())
-    least, most = _ratios_at(trusted, [COVERAGE - margin, COVERAGE + margin])
-    return float(least if least > 1 else max(min(most, 1.0), LEAST_BOUND_SCALE))
-
-
-def _does_harm(trusted: NDArray[np.void], ratio: float) -> bool:
-    harmed = np.count_nonzero(trusted["corrected_m2"] > trusted["tracker_m2"])
-    worse = trusted["corrected_m2"].sum() > ratio**2 * trusted["tracker_m2"].sum()
-    return bool(worse and harmed >= max(LEAST_HARMED, HARMED_SHARE * len(trusted)))
+        least_m = max(times_notable * least_m, self._summary.lift_spread_m / EVEN_SHARE)
+        return "" if abs(lift_m) < least_m else "higher" if lift_m > 0 else "lower"

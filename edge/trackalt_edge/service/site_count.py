@@ -76,7 +76,7 @@ class SiteCount:
         self._has_altitude = self._has_altitude or not np.isnan(updates["alt_m"]).all()
         self._track_time = float(updates["time"][-1])
         if self._truth:
-            _count(self._matches, [(match.aircraft, match.track) for match in self._matcher.follow(updates)])
+            _count(self._matches, self._matcher.follow(updates))
 
     def __str__(self) -> str:
         of_truth = f", {len(self._aircraft):,} aircraft, {len(self._matches):,} matches" if self._truth else ""
