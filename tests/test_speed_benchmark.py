@@ -53,13 +53,15 @@ def test_the_tuned_peer_answers_alike_in_batches_and_alone(setting, updates):
     assert answers["correction_m"].std() > 0
 
 
-@pytest.mark.parametrize("name", ["usual", "tuned", "floor", "csv", "frames", "asterix"])
-def test_every_contestant_answers_a_burst_and_lone_updates(setting, name):
+@pytest.mark.parametrize(
+    "contestant", ["usual pty", "tuned pipe", "floor UDP", "csv UDP", "frames pty", "asterix pty", "vendor pipe"]
+)
+def test_every_contestant_answers_a_burst_and_lone_updates(setting, contestant):
     stream = setting.stream(310)
-    with setting.started(name) as (driver,):
+    with closing(setting.start(*contestant.split())) as driver:
         assert driver.cost_us(stream[:300]) > 0
         assert len(driver.latencies_us(stream[300:])) == 10
-        assert driver.peak_memory_mb() > 10
+        assert driver.memory_mb() > 10
 
 
 def test_a_process_that_loses_an_answer_gets_no_timing(updates, monkeypatch):
@@ -78,7 +80,7 @@ for number, line in enumerate(line for line in port if line[:1].isdigit()):
             driver.cost_us(updates[3:10])
 
 
-@pytest.mark.parametrize("name", ["breakdown", "correct"])
+@pytest.mark.parametrize("name", ["breakdown", "correct", "whole-site"])
 def test_a_table_comes_out_whole(setting, name):
     header, *rows = TABLES[name](setting)
     assert rows and all(len(row) == len(header) and "nan" not in row for row in rows)

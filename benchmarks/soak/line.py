@@ -11,7 +11,7 @@ import msgspec
 from trackalt_bridge.records import ANSWER_NUMBERS, blank_updates, track_ids
 from trackalt_bridge.wire.formats import CSV
 from trackalt_edge.health import LiveScore
-from trackalt_hardware.bench.driver import READY_WITHIN_S
+from trackalt_hardware.bench.driver import READY_WITHIN_S, memory_mb
 from trackalt_hardware.local_run import LocalRun, Pty, run_command
 
 _SILENT_FOR_S = 60.0
@@ -80,8 +80,7 @@ class Line:
         self.await_status()
 
     def resident_mb(self) -> float:
-        pages = int(Path(f"/proc/{self._run.process.pid}/statm").read_text().split()[1])
-        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+        return memory_mb(self._run.process.pid, "VmRSS")
 
     def stop(self) -> int:
         """Returns the exit status, with `counts` as they were at the end."""

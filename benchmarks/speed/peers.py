@@ -1,6 +1,6 @@
 """What trackalt is timed against, each as a process that answers CSV on a port. Their numbers mean nothing.
 
-Usage: python -m benchmarks.speed.peers usual|tuned|floor PORT MODEL GRAPHS [RUNTIME for each batch size]...
+Usage: python -m benchmarks.speed.peers usual|tuned|floor IN OUT MODEL GRAPHS [RUNTIME for each batch size]...
 """
 
 import select
@@ -16,8 +16,10 @@ from ai_edge_litert.interpreter import Interpreter
 from benchmarks.speed.runtimes import FILES, INPUTS, SIZES, WINDOW, open_network
 from trackalt_bridge.feed import PLAIN_FEED
 from trackalt_bridge.ports.framing import Terminated
+from trackalt_bridge.ports.opening import open_ports
 from trackalt_bridge.ports.outbox import Outbox
-from trackalt_bridge.ports.serial import LineSettings, SerialPort
+from trackalt_bridge.ports.port import Port
+from trackalt_bridge.ports.serial import LineSettings
 from trackalt_bridge.records import (
     ANSWER,
     ANSWER_NUMBERS,
@@ -144,30 +146,29 @@ class Tuned(Floor):
         return super().answer(updates)
 
 
-def serve(port_name: str, answer: Callable[[Updates], Answers]) -> None:
-    """Bulk reads, with trackalt's port, parser, writer and queue."""
-    port, decoder = SerialPort(port_name, 115200, LineSettings()), CSV.decoder(PLAIN_FEED)
-    outbox = Outbox(port, Terminated(CSV.terminator), may_drop=False)
+def serve(source: Port, sink: Port, answer: Callable[[Updates], Answers]) -> None:
+    """Bulk reads, with trackalt's ports, parser, writer and queue."""
+    decoder, outbox = CSV.decoder(PLAIN_FEED), Outbox(sink, Terminated(CSV.terminator), may_drop=False)
+    list(decoder.feed(b"1,1,1,1,1\n"))
     CSV.answers.encode(answer(blank_updates(1)))
     outbox.send(READY, 1, are_answers=False)
-    descriptor = [port.fileno()]
+    reading, writing = [source.fileno()], [sink.fileno()]
     while True:
-        readable, writable, _ = select.select(descriptor, descriptor if outbox.queued else [], [])
+        readable, writable, _ = select.select(reading, writing if outbox.queued else [], [])
         if writable:
             outbox.flush()
-        for piece in port.receive(2**18) if readable else []:
-            for event in decoder.feed(piece):
+        if readable and (pieces := source.receive(2**18)):
+            for event in CSV.decode(decoder, pieces, source.datagrams):
                 if not isinstance(event, Reset):
                     outbox.send(CSV.answers.encode(answer(event)), len(event))
 
 
-def main(peer: str, port_name: str, model: str, graphs: str, *runtimes: str) -> None:
+def main(peer: str, in_name: str, out_name: str, model: str, graphs: str, *runtimes: str) -> None:
     if peer == "usual":
-        usual(port_name, Path(model), Path(graphs))
-    elif peer == "tuned":
-        serve(port_name, Tuned(Path(model), Path(graphs), list(runtimes)).answer)
-    else:
-        serve(port_name, Floor().answer)
+        return usual(in_name, Path(model), Path(graphs))
+    contestant = Tuned(Path(model), Path(graphs), list(runtimes)) if peer == "tuned" else Floor()
+    with open_ports(in_name, out_name, LineSettings()) as (source, sink):
+        serve(source, sink, contestant.answer)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed import runtimes
+from benchmarks.speed.feeds import VENDOR, VENDOR_MAPPING
+from benchmarks.speed.links import PipeRun, UdpRun
 from trackalt import api
 from trackalt_analysis.simulator import Scenario, simulate, simulate_site
 from trackalt_bridge.records import Updates, track_ids
@@ -19,10 +21,11 @@ from trackalt_bridge.wire.formats import CSV, FORMATS
 from trackalt_edge.model.file import load_model, save_model
 from trackalt_hardware.bench.board import LIVE_TRACKS, RUNS, many_tracks
 from trackalt_hardware.bench.driver import Driver, measured_core, pinned
-from trackalt_hardware.local_run import PORT, run_command
+from trackalt_hardware.local_run import PORT, LocalRun, run_command
 
 SITE_SEED = 1
 PEERS = ("usual", "tuned", "floor")
+LINKS = {"pty": LocalRun, "pipe": PipeRun, "UDP": UdpRun}
 
 
 def default_model(work: Path) -> Path:
@@ -30,7 +33,8 @@ def default_model(work: Path) -> Path:
     model, site = work / "site.trackalt", work / "site"
     if not model.exists():
         simulate_site(site, SITE_SEED)
-        api.train([site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"], work / "run", site / "radars.csv")
+        tracks, truth = site / "train-tracks.csv.gz", site / "train-truth.csv.gz"
+        api.train(tracks, truth, work / "run", site / "radars.csv", truth_datum="wgs84")
         api.convert(work / "run", model, "physics+cnn-lstm")
     return model
 
@@ -88,19 +92,22 @@ class Setting:
         costs_us = self.runtime_costs_us[size]
         return min(costs_us, key=costs_us.__getitem__)
 
-    def start(self, name: str) -> Driver:
-        """A peer, or trackalt in the format of this name."""
-        if name not in PEERS:
-            model = self.model_without_snr if name == "asterix" else self.model
-            return Driver(run_command(model, "--format", name), FORMATS[name])
-        chosen = map(self.fastest_runtime, runtimes.SIZES) if name == "tuned" else ()
-        arguments = name, PORT, str(self.model), str(self.graphs), *chosen
-        return Driver([sys.executable, "-m", "benchmarks.speed.peers", *arguments], CSV)
+    def start(self, name: str, link: str = "pty", *options: str) -> Driver:
+        """A peer, or trackalt on a vendor's lines or in the format of this name."""
+        if name in PEERS:
+            chosen = map(self.fastest_runtime, runtimes.SIZES) if name == "tuned" else ()
+            arguments = name, PORT, PORT, str(self.model), str(self.graphs), *chosen
+            return Driver([sys.executable, "-m", "benchmarks.speed.peers", *arguments], CSV, LINKS[link])
+        if name == "vendor":
+            (mapping := self.work / "vendor.toml").write_text(VENDOR_MAPPING)
+            return Driver(run_command(self.model, "--columns", str(mapping)), VENDOR, LINKS[link])
+        model = self.model_without_snr if name == "asterix" else self.model
+        return Driver(run_command(model, "--format", name, *options), FORMATS[name], LINKS[link])
 
     @contextmanager
-    def started(self, *names: str) -> Iterator[list[Driver]]:
+    def started(self, *names: str, link: str = "pty") -> Iterator[list[Driver]]:
         with ExitStack() as stack:
-            yield [stack.enter_context(closing(self.start(name))) for name in names]
+            yield [stack.enter_context(closing(self.start(name, link))) for name in names]
 
 
 def in_turns(drivers: list[Driver], streams: list[Updates], measure: Callable[[Driver, Updates], object]) -> np.ndarray:

@@ -1,11 +1,13 @@
 """The measurements, each giving the rows of one table. A function's docstring is its table's caption."""
 
+import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -14,29 +16,35 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.speed import runtimes
-from benchmarks.speed.setting import Setting, flights, in_turns
+from benchmarks.speed.feeds import truth_lines
+from benchmarks.speed.links import Site
+from benchmarks.speed.setting import LINKS, PEERS, Setting, flights, in_turns
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED
+from trackalt_bridge.records import Updates
 from trackalt_bridge.wire.csv.encoder import UPDATE_HEADER
 from trackalt_bridge.wire.formats import CSV
 from trackalt_edge.engine import Engine
 from trackalt_edge.estimation.estimator import Estimator
 from trackalt_edge.inference.networks import Networks
 from trackalt_edge.model.file import load_model
-from trackalt_hardware.bench.board import LONE_UPDATES, RUNS, many_tracks
-from trackalt_hardware.bench.driver import Driver, measured_core, peak_memory_mb, pinned
+from trackalt_edge.service.loop import HOUSEKEEPING_EVERY_S
+from trackalt_hardware.bench.board import LIVE_TRACKS, LONE_UPDATES, RUNS, many_tracks
+from trackalt_hardware.bench.driver import Driver, measured_core, memory_mb, pinned
 
 Rows = Sequence[Sequence[str]]
 TRACKALT = [sys.executable, "-m", "trackalt"]
 # Slower peers get the start of the same stream.
-UPDATES_PER_RUN = {"csv": 100_000, "frames": 100_000, "asterix": 100_000, "floor": 100_000, "tuned": 40_000}
-UPDATES_PER_RUN |= {"usual": 1_000}
+UPDATES_PER_RUN, SLOWER_RUNS = 100_000, {"tuned": 40_000, "usual": 1_000}
+FORMAT_LABELS = {"csv": "our CSV", "frames": "`frames`", "asterix": "CAT062", "jsonl": "`jsonl`"}
+FORMAT_LABELS |= {"vendor": "a vendor's lines"}
 LEAST_OK_SHARE = 0.7
 BATCH_UPDATES = 512
-
-
-def _judged(target: str, met: object) -> str:
-    return f"{target}: {'met' if met else '**missed**'}"
+MEMORIES = "VmHWM", "VmRSS", "RssAnon"
+_PEAK_OF_COMMAND = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def _require_full_path(driver: Driver, setting: Setting) -> None:
@@ -44,32 +52,74 @@ def _require_full_path(driver: Driver, setting: Setting) -> None:
         raise InputError(f"Only {driver.ok_share:.0%} of answers are `ok`. Give a model of the simulated site, seed 1.")
 
 
-def throughput(setting: Setting) -> Rows:
-    """Throughput, with 200 live tracks."""
-    counts = [(1 + RUNS) * setting.scaled(count) for count in UPDATES_PER_RUN.values()]
+def _costs_us(setting: Setting, link: str, *names: str) -> list[float]:
+    counts = [(1 + RUNS) * setting.scaled(SLOWER_RUNS.get(name, UPDATES_PER_RUN)) for name in names]
     stream = setting.stream(max(counts))
-    with setting.started(*UPDATES_PER_RUN) as drivers:
+    with setting.started(*names, link=link) as drivers:
         runs_us = in_turns(drivers, [stream[:count] for count in counts], Driver.cost_us)
-    for driver in drivers[:3]:
-        _require_full_path(driver, setting)
-    csv, frames, asterix, _, tuned, usual = np.median(runs_us, axis=0)
-    labels = "trackalt, CSV", "trackalt, `frames`", "trackalt, CAT062", "floor", "tuned", "usual"
-    targets = [
-        "",
-        *(_judged(f"{csv / own:.2f}× CSV's rate, ≥ 1×", own <= csv) for own in (frames, asterix)),
-        "",
-        _judged(f"trackalt is {tuned / csv:.1f}× as fast, ≥ 5×", tuned >= 5 * csv),
-        _judged(f"trackalt is {usual / csv:.0f}× as fast, ≥ 100×", usual >= 100 * csv),
+    for name, driver in zip(names, drivers, strict=True):
+        if name not in PEERS:
+            _require_full_path(driver, setting)
+    return list(np.median(runs_us, axis=0))
+
+
+def throughput(setting: Setting) -> Rows:
+    """Microseconds per CSV update, with 200 live tracks."""
+    rows = [("port", "trackalt", "floor", "tuned", "usual", "against tuned", "against usual")]
+    for link in LINKS:
+        ours, floor, tuned, *usual = _costs_us(setting, link, "csv", "floor", "tuned", *["usual"] * (link == "pty"))
+        slowest, times = (f"{usual[0]:.0f}", f"{usual[0] / ours:.0f}×") if usual else ("", "")
+        rows.append((link, f"{ours:.2f}", f"{floor:.2f}", f"{tuned:.2f}", slowest, f"{tuned / ours:.2f}×", times))
+    return rows
+
+
+def formats(setting: Setting) -> Rows:
+    """Each input format, on a pipe."""
+    costs_us = _costs_us(setting, "pipe", *FORMAT_LABELS)
+    return [("format", "µs per update", "cost against our CSV")] + [
+        (label, f"{us:.2f}", f"{us / costs_us[0]:.2f}×")
+        for label, us in zip(FORMAT_LABELS.values(), costs_us, strict=True)
     ]
-    shares = [f"{driver.ok_share:.0%}" for driver in drivers[:3]] + [""] * 3
-    return [("", "updates/s", "µs each", "range of runs", "`ok`", "target")] + [
-        (label, f"{1e6 / np.median(us):,.0f}", f"{np.median(us):.2f}", f"{us.min():.2f}–{us.max():.2f}", share, target)
-        for label, us, share, target in zip(labels, runs_us.T, shares, targets, strict=True)
+
+
+@contextmanager
+def _at_a_site(setting: Setting) -> Iterator[tuple[Driver, Site]]:
+    site = Site()
+    with closing(setting.start("csv", "pipe", *site.options)) as driver, closing(site):
+        with pinned(min(os.sched_getaffinity(0))):
+            site.connect()
+        yield driver, site
+
+
+def whole_site(setting: Setting) -> Rows:
+    """CSV on a pipe, alone and with all that a site may add."""
+    stream = setting.stream((1 + RUNS) * setting.scaled(UPDATES_PER_RUN))
+    engine = Engine(load_model(setting.model))
+    with setting.started("csv", link="pipe") as (plain,), _at_a_site(setting) as (whole, site):
+
+        def cost_us(driver: Driver, part: Updates) -> float:
+            if driver is whole:
+                site.send_truth(truth_lines(part, engine.answer(part)["corrected_alt_m"]))
+            return driver.cost_us(part)
+
+        costs_us = np.median(in_turns([plain, whole], [stream] * 2, cost_us), axis=0)
+        memories_mb = [[f"{driver.memory_mb(kind):.0f}" for kind in MEMORIES] for driver in (plain, whole)]
+        time.sleep(2 * HOUSEKEEPING_EVERY_S)
+        status = json.loads(site.get("/status"))
+    _require_full_path(whole, setting)
+    if any(output["dropped"] for output in status["outputs"].values()):
+        raise InputError(f"An output lost answers, so the timing is void: {status['outputs']}")
+    if setting.scale >= 1 and status["live"]["aircraft"] < LIVE_TRACKS / 2:
+        raise InputError(f"Too few aircraft were matched, so the timing is void: {status['live']}")
+    labels = "alone", "with live truth, three outputs and metrics"
+    return [("", "µs per update", "cost", "peak MB", "resident MB at the end", "of those, its own")] + [
+        (label, f"{us:.2f}", f"{us / costs_us[0]:.2f}×", *sizes_mb)
+        for label, us, sizes_mb in zip(labels, costs_us, memories_mb, strict=True)
     ]
 
 
 def latency(setting: Setting) -> Rows:
-    """A lone CSV update, from last byte in to first byte out."""
+    """A lone CSV update on a pty, from last byte in to first byte out."""
     stream, history = setting.stream(2_000 + (1 + RUNS) * setting.scaled(LONE_UPDATES)), 2_000
     with setting.started("csv", "tuned", "floor") as drivers:
         for driver in drivers:
@@ -78,9 +128,9 @@ def latency(setting: Setting) -> Rows:
             drivers, [stream[history:]] * 3, lambda driver, part: np.percentile(driver.latencies_us(part), (50, 99))
         )
     _require_full_path(drivers[0], setting)
-    return [("µs", "trackalt", "tuned", "floor", "target")] + [
-        (name, *(f"{us:.0f}" for us in row), _judged(f"{row[0] / row[1]:.2f}× tuned, ≤ 0.5×", row[0] <= row[1] / 2))
-        for name, row in zip(("median", "p99"), np.median(runs_us, axis=0).T, strict=True)
+    return [("µs", "trackalt", "tuned", "floor", "time above the floor, against tuned's")] + [
+        (name, f"{ours:.0f}", f"{tuned:.0f}", f"{floor:.0f}", f"{(ours - floor) / (tuned - floor):.2f}")
+        for name, (ours, tuned, floor) in zip(("median", "p99"), np.median(runs_us, axis=0).T, strict=True)
     ]
 
 
@@ -90,48 +140,44 @@ def tracks(setting: Setting) -> Rows:
     with setting.started("csv", "csv") as drivers:
         streams = [many_tracks(flights(live, 120), live, count) for live in (100, 10_000)]
         few, many = np.median(in_turns(drivers, streams, Driver.cost_us), axis=0)
-        few_mb, many_mb = (f"{driver.peak_memory_mb():.0f}" for driver in drivers)
+        few_mb, many_mb = (f"{driver.memory_mb():.0f}" for driver in drivers)
     for driver in drivers:
         _require_full_path(driver, setting)
     return [
-        ("live tracks", "µs each", "peak MB", "target"),
-        ("100", f"{few:.2f}", few_mb, ""),
-        ("10,000", f"{many:.2f}", many_mb, _judged(f"{many / few:.2f}× the cost, ≤ 1.3×", many <= 1.3 * few)),
+        ("live tracks", "µs per update", "cost", "peak MB"),
+        ("100", f"{few:.2f}", "1.00×", few_mb),
+        ("10,000", f"{many:.2f}", f"{many / few:.2f}×", many_mb),
     ]
 
 
-def _import_s() -> float:
-    command = [sys.executable, "-c", "import numba, ai_edge_litert.interpreter; print(flush=True)"]
-    started = time.perf_counter()
-    with pinned(measured_core()), subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout and process.stdout.readline()
-        return time.perf_counter() - started
+def _first_start(setting: Setting) -> tuple[float, float]:
+    """Seconds and peak MB of the largest process, with an empty cache."""
+    with tempfile.TemporaryDirectory(dir=setting.work) as cache, closing(Site()) as site:
+        command = [*TRACKALT, "run", str(setting.model), "--in", "-", "--out", "-", *site.options]
+        # A child's `ru_maxrss` starts at its parent's size, so a small process stands between.
+        between = [sys.executable, "-c", _PEAK_OF_COMMAND, *command]
+        started, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}
+        done = subprocess.run(between, stdin=subprocess.DEVNULL, capture_output=True, check=True, env=environment)
+        return time.perf_counter() - started, int(done.stdout.split()[-1]) * 1024 / 1e6
 
 
 def footprint(setting: Setting) -> Rows:
     """What `trackalt run` takes from its machine."""
     with setting.started("csv") as (driver,):
         driver.cost_us(setting.stream(setting.scaled(100_000)))
-        memory_mb, idle = driver.peak_memory_mb(), driver.idle_cpu_percent(max(10 * setting.scale, 0.1))
+        idle = driver.idle_cpu_percent(max(10 * setting.scale, 0.1))
     starts_s = []
     for _ in range(RUNS):
         with closing(setting.start("csv")) as driver:
-            ready_s = driver.ready_s
-        starts_s.append((ready_s, _import_s()))
-    ready_s, import_s = np.median(starts_s, axis=0)
-    model = load_model(setting.model)
-    size_kb = (len(model.cnn_lstm) + len(model.svm)) / 1000
+            starts_s.append(driver.ready_s)
+    model, (first_s, first_mb) = load_model(setting.model), _first_start(setting)
     return [
-        ("", "measured", "target"),
-        ("peak resident memory, 200 live tracks", f"{memory_mb:.0f} MB", _judged("≤ 220 MB", memory_mb <= 220)),
-        ("idle CPU, over one wait of 10 s", f"{idle:.1f}%", _judged("under 1%", idle < 1)),
-        ("importing numba and the interpreter", f"{import_s:.2f} s", ""),
-        (
-            "start to ready, with a warm cache",
-            f"{ready_s:.2f} s",
-            _judged(f"{ready_s / import_s:.1f}× that, ≤ 2×", ready_s <= 2 * import_s),
-        ),
-        ("both `.tflite` files", f"{size_kb:.0f} KB", _judged("≤ 100 KB", size_kb <= 100)),
+        ("", "measured"),
+        ("idle CPU, over one wait of 10 s", f"{idle:.1f}%"),
+        ("start to ready, with a warm cache", f"{np.median(starts_s):.2f} s"),
+        ("the first start, which compiles, with live truth, three outputs and metrics", f"{first_s:.0f} s"),
+        ("its peak memory", f"{first_mb:.0f} MB"),
+        ("both `.tflite` files", f"{(len(model.cnn_lstm) + len(model.svm)) / 1000:.0f} KB"),
     ]
 
 
@@ -141,7 +187,7 @@ def _correct(model: Path, source: Path, answers: Path) -> tuple[float, float]:
     with pinned(measured_core()):
         process = subprocess.Popen([*TRACKALT, "correct", str(model), str(source), "-o", str(answers)])
     while process.poll() is None:
-        peak_mb = max(peak_mb, peak_memory_mb(process.pid))
+        peak_mb = max(peak_mb, memory_mb(process.pid))
         time.sleep(0.02)
     if process.returncode:
         raise InputError("`trackalt correct` failed, as it says above.")
@@ -166,15 +212,11 @@ def correct(setting: Setting) -> Rows:
             table.to_csv(answers, index=False)
             pandas_s = time.perf_counter() - started
     (small_s, small_mb), (large_s, large_mb) = runs
-    targets = (
-        _judged(f"{large_s / pandas_s:.2f}× pandas, ≤ 5×", large_s <= 5 * pandas_s),
-        _judged("memory within 10% of the smaller file's", large_mb <= 1.1 * small_mb),
-    )
     return [
-        ("", "updates", "s", "peak MB", "target"),
-        ("trackalt", f"{counts[0]:,}", f"{small_s:.1f}", f"{small_mb:.0f}", ""),
-        ("trackalt", f"{counts[1]:,}", f"{large_s:.1f}", f"{large_mb:.0f}", "; ".join(targets)),
-        ("pandas: `read_csv` of the updates, `to_csv` of the answers", f"{counts[1]:,}", f"{pandas_s:.1f}", "", ""),
+        ("", "updates", "s", "peak MB"),
+        ("trackalt", f"{counts[0]:,}", f"{small_s:.1f}", f"{small_mb:.0f}"),
+        ("trackalt", f"{counts[1]:,}", f"{large_s:.1f}", f"{large_mb:.0f}"),
+        ("pandas: `read_csv` of the updates, `to_csv` of the answers", f"{counts[1]:,}", f"{pandas_s:.1f}", ""),
     ]
 
 
@@ -245,5 +287,5 @@ def peer_runtimes(setting: Setting) -> Rows:
 
 TABLES: dict[str, Callable[[Setting], Rows]] = {
     table.__name__.replace("_", "-"): table
-    for table in (throughput, latency, tracks, footprint, correct, breakdown, peer_runtimes)
+    for table in (throughput, formats, whole_site, latency, tracks, footprint, correct, breakdown, peer_runtimes)
 }

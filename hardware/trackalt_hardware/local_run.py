@@ -4,13 +4,15 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 from trackalt_bridge.ports.opening import require_ports
 
-# Stands for the pseudo-terminal's name in a command.
+# Stands for a port's name in a command.
 PORT = "{port}"
 
 
@@ -42,18 +44,21 @@ class Pty:
         os.close(self._theirs)
 
 
-class LocalRun:
-    """A command that is running on a `Pty`. Closing it kills the command."""
+class Started:
+    """A running command, with our ends of its input and its output. Closing it kills the command."""
 
-    def __init__(self, command: Sequence[str], link: Path | None = None) -> None:
-        with ExitStack() as stack:
-            self.pty = Pty(link)
-            stack.callback(lambda: self.pty.close())  # it may have been replaced by then
-            self._log = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))
-            arguments = [self.pty.name if word == PORT else word for word in command]
-            self.process = stack.enter_context(subprocess.Popen(arguments, stderr=self._log))
-            stack.callback(self.process.kill)
-            self.close = stack.pop_all().close
+    to: int
+    back: int
+    datagram_updates = 0  # how many go in one write, where that matters
+
+    def start(self, stack: ExitStack, command: Sequence[str], ports: Iterable[str], **streams: Any) -> None:
+        """Each `PORT` in the command is replaced by the next of `ports`. From now on, `close` ends the stack."""
+        self._log = stack.enter_context(tempfile.TemporaryFile("a+", errors="replace"))  # noqa: SIM115
+        names = iter(ports)
+        arguments = [next(names) if word == PORT else word for word in command]
+        self.process = stack.enter_context(subprocess.Popen(arguments, stderr=self._log, **streams))
+        stack.callback(self.process.kill)
+        self.close = stack.pop_all().close
 
     @property
     def ended(self) -> bool:
@@ -63,3 +68,14 @@ class LocalRun:
         """What it has written to standard error."""
         self._log.seek(0)
         return self._log.read().strip()
+
+
+class LocalRun(Started):
+    """On a `Pty`."""
+
+    def __init__(self, command: Sequence[str], link: Path | None = None) -> None:
+        with ExitStack() as stack:
+            self.pty = Pty(link)
+            self.to = self.back = self.pty.ours
+            stack.callback(lambda: self.pty.close())  # it may have been replaced by then
+            self.start(stack, command, repeat(self.pty.name))

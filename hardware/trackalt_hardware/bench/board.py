@@ -83,4 +83,4 @@ def measure_board(model: Path, updates_per_run: int) -> BoardSpeed:
             per_s = 1e6 / driver.cost_us(part[:-lone])
             runs.append((per_s, *np.percentile(driver.latencies_us(part[-lone:]), (50, 99))))
         per_s, median_us, p99_us = np.median(runs, axis=0).tolist()
-        return BoardSpeed(hardware(), per_s, median_us, p99_us, driver.peak_memory_mb(), driver.ready_s)
+        return BoardSpeed(hardware(), per_s, median_us, p99_us, driver.memory_mb(), driver.ready_s)

@@ -1,10 +1,10 @@
-"""Time a whole process over a pty, from another core, and make sure that it answers every update."""
+"""Time a whole process over a port, from another core, and make sure that it answers every update."""
 
 import os
 import re
 import select
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from trackalt_bridge.errors import InputError
 from trackalt_bridge.ports.outbox import MAX_QUEUED_ANSWERS
 from trackalt_bridge.records import Floats, Status, Updates, track_ids
 from trackalt_bridge.wire.protocol import UpdateFormat
-from trackalt_hardware.local_run import LocalRun
+from trackalt_hardware.local_run import LocalRun, Started
 
 # How a status starts, in every format.
 STATUS_START = b'{"model_id"'
@@ -25,6 +25,8 @@ ANSWER_WITHIN_S = 20.0
 PAUSE_S = 0.0005
 
 _BLOCK_UPDATES = 1000
+# Linux's usual receive buffer holds this many datagrams.
+_DATAGRAMS_AHEAD = 64
 _SAMPLES = 500
 
 
@@ -46,16 +48,18 @@ def measured_core() -> int:
     return max(os.sched_getaffinity(0))
 
 
-def peak_memory_mb(pid: int) -> float:
-    """The most that a process has had resident, or 0 once it has ended."""
+def memory_mb(pid: int, kind: str = "VmHWM") -> float:
+    """A size in proc_pid_status(5), by default the most that the process has had resident. It is 0 once that ends."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) * 1024 / 1e6
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{kind}:")) * 1024 / 1e6
 
 
 class Driver:
-    """Starts a command on a pty and waits for its first status. Closing it stops the command."""
+    """Starts a command, by default on a pty, and waits for its first status. Closing it stops the command."""
 
-    def __init__(self, command: Sequence[str], wire: UpdateFormat) -> None:
+    def __init__(
+        self, command: Sequence[str], wire: UpdateFormat, start: Callable[[Sequence[str]], Started] = LocalRun
+    ) -> None:
         self.ok_share = 0.0  # of a sample of the latest answers
         self._wire, self._unfinished = wire, b""
         self._received: list[bytes] = []
@@ -64,31 +68,32 @@ class Driver:
         with ExitStack() as stack:
             started = time.perf_counter()
             with pinned(measured):
-                self._run = LocalRun(command)
+                self._run = start(command)
             stack.callback(self._run.close)
-            self._pty = self._run.pty.ours
+            self._to, self._back = self._run.to, self._run.back
             while not self._received:
                 self._wait(False, READY_WITHIN_S)
                 self._receive()
             self.ready_s = time.perf_counter() - started
-            os.write(self._pty, wire.reset)  # a model may remember a vendor's columns
+            os.write(self._to, wire.reset)  # a model may remember a vendor's columns
             self.close = stack.pop_all().close
 
     def cost_us(self, updates: Updates) -> float:
         """Time per update when they come as fast as they are taken, with no more unanswered than may be queued."""
-        starts = range(0, len(updates), _BLOCK_UPDATES)
-        blocks = [self._wire.encode(updates[at : at + _BLOCK_UPDATES]) for at in starts]
+        alone, size = bool(self._run.datagram_updates), self._run.datagram_updates or _BLOCK_UPDATES
+        blocks = [self._wire.encode(updates[at : at + size]) for at in range(0, len(updates), size)]
         data, ends = memoryview(b"".join(blocks)), np.cumsum([len(block) for block in blocks]).tolist()
-        blocks_ahead = MAX_QUEUED_ANSWERS // _BLOCK_UPDATES - 2
+        blocks_ahead = _DATAGRAMS_AHEAD if alone else MAX_QUEUED_ANSWERS // size - 2
         written = answered = 0
-        self._received = []
+        self._received, datagrams = [], iter(blocks)
         with pinned(self._core):
             started = time.perf_counter()
             while answered < len(updates):
-                end = ends[min(answered // _BLOCK_UPDATES + blocks_ahead, len(ends) - 1)]
+                end = ends[min(answered // size + blocks_ahead, len(ends) - 1)]
                 readable, writable = self._wait(written < end, ANSWER_WITHIN_S)
-                if writable:
-                    written += os.write(self._pty, data[written:end])
+                while writable and written < end:
+                    written += os.write(self._to, next(datagrams) if alone else data[written:end])
+                    writable = alone
                 if readable:
                     answered += self._receive()
             elapsed_s = time.perf_counter() - started
@@ -104,11 +109,11 @@ class Driver:
             for record in records:
                 time.sleep(PAUSE_S)
                 answered, started = 0, time.perf_counter()
-                os.write(self._pty, record)
+                os.write(self._to, record)
                 while not answered:
                     # Spinning leaves the driver's own waking out of the figure.
                     while self._has_own_core and time.perf_counter() < started + 0.01:
-                        if select.select([self._pty], [], [], 0)[0]:
+                        if select.select([self._back], [], [], 0)[0]:
                             break
                     else:
                         self._wait(False, ANSWER_WITHIN_S)
@@ -118,8 +123,8 @@ class Driver:
         self._check(updates)
         return np.array(latencies_s) * 1e6
 
-    def peak_memory_mb(self) -> float:
-        return peak_memory_mb(self._run.process.pid)
+    def memory_mb(self, kind: str = "VmHWM") -> float:
+        return memory_mb(self._run.process.pid, kind)
 
     def idle_cpu_percent(self, wait_s: float) -> float:
         before_s = self._cpu_s()
@@ -132,10 +137,10 @@ class Driver:
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
     def _wait(self, to_write: bool, within_s: float) -> tuple[bool, bool]:
-        """Whether the pty can be read, and whether it can be written."""
+        """Whether there are answers to read, and whether there is room to write."""
         deadline = time.monotonic() + within_s
         while time.monotonic() < deadline:
-            readable, writable, _ = select.select([self._pty], [self._pty] * to_write, [], 0.2)
+            readable, writable, _ = select.select([self._back], [self._to] * to_write, [], 0.2)
             if readable or writable:
                 return bool(readable), bool(writable)
             if self._run.ended:
@@ -144,7 +149,7 @@ class Driver:
 
     def _receive(self) -> int:
         """Read what waits, and count the answers that it completes."""
-        data = self._unfinished + os.read(self._pty, 2**16)
+        data = self._unfinished + os.read(self._back, 2**16)
         end = data.rfind(self._wire.answers.terminator) + 1
         whole, self._unfinished = data[:end], data[end:]
         if whole:
