@@ -15,13 +15,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code allocates nothing: callers pass every buffer in. So it needs no reference counts, which would make the
 # parsers three times slower. The "numpy" error model gives inf and NaN where Python would raise.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
 _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
 
 
 def compiled(function: Function) -> Function:
     """For a function that only other compiled functions call."""
     return cast(Function, numba.njit(function, **_INNER_OPTIONS))
+
+
+def approximate(function: Function) -> Function:
+    """The same, for arithmetic whose last bits do not matter. It may be regrouped, but NaN and infinity still work."""
+    return cast(Function, numba.njit(function, **_INNER_OPTIONS | {"fastmath": {"reassoc", "contract", "arcp", "nsz"}}))
 
 
 def entry_point(function: Function) -> Function:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_bridge.days import on_nearest_day
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import approximate, compiled
 from trackalt_bridge.records import Floats
 
 nearest_day = compiled(on_nearest_day)
@@ -29,7 +29,7 @@ def copy(source: NDArray[np.integer], target: NDArray[np.integer]) -> None:
         target[position] = source[position]
 
 
-@compiled
+@approximate
 def weighed(weights: Floats, values: Floats) -> float:
     """The dot product with as many values as there are weights."""
     total = 0.0

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trackalt_bridge.jit import compiled, uncompiled
+from trackalt_bridge.jit import approximate, compiled, uncompiled
 from trackalt_bridge.records import Floats
 from trackalt_bridge.values import UNDATED_BELOW_S
 from trackalt_edge.estimation.arithmetic import clipped, nearest_day
@@ -85,7 +85,7 @@ def antenna_shift_rad(shift_rad: Floats, first: int) -> float:
     return np.sqrt(offset**2 + north**2 + east**2)
 
 
-@compiled
+@approximate
 def _levers(site: Site, radar: int, sight: Sight, weight: float) -> tuple[tuple[int, float], ...]:
     """The shifts that lift a plot along this sight, each with how many metres it does so per radian."""
     first, lever_m = offset_of(radar), weight * sight.range_m
@@ -97,7 +97,7 @@ def _levers(site: Site, radar: int, sight: Sight, weight: float) -> tuple[tuple[
     )
 
 
-@compiled
+@approximate
 def add_effect(site: Site, radar: int, sight: Sight, weight: float, effect: Floats) -> None:
     for shift, lever_m in _levers(site, radar, sight, weight):
         effect[shift] += lever_m
@@ -112,7 +112,7 @@ def plot_lift_m(site: Site, calibration: Calibration, radar: int, sight: Sight) 
     return total_m
 
 
-@compiled
+@approximate
 def lift_m(calibration: Calibration, shifts: int, effect: Floats) -> float:
     """How much the present shifts lift something that they have this effect on."""
     total_m = 0.0
@@ -164,7 +164,7 @@ def reopen(calibration: Calibration, shift: int, step_rad: float) -> None:
     calibration.covariance[shift, shift] = min(calibration.covariance[shift, shift] + step_rad**2, MAX_MEASURED_RAD**2)
 
 
-@compiled
+@approximate
 def learn(
     calibration: Calibration, shifts: int, innovation_m: float, innovation_var: float, most_sigmas: float
 ) -> bool:

@@ -19,9 +19,9 @@ def within(value: float, span: Floats) -> bool:
 
 
 @compiled
-def coverage_cell(value: float, span: Floats) -> int:
-    """Plain arithmetic, so that training can apply it to arrays."""
-    return (value - span[0]) * (COVERAGE_CELLS - 0.001) // (span[1] - span[0])
+def coverage_cell(value: float, span: Floats) -> float:
+    """Its whole part is the cell. Plain arithmetic, so that training can apply it to arrays."""
+    return (value - span[0]) * (COVERAGE_CELLS - 0.001) / (span[1] - span[0])
 
 
 @compiled

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.jit import compiled, entry_point
+from trackalt_bridge.jit import approximate, compiled, entry_point
 from trackalt_bridge.records import WINDOW_UPDATES, Update
 from trackalt_edge.estimation import Estimate, Track
 from trackalt_edge.estimation.arithmetic import clipped, length
@@ -65,7 +65,7 @@ def describe_update(
     out.cos_azimuth, out.sin_azimuth, out.radar = sight.cos_azimuth, sight.sin_azimuth, radar
 
 
-@compiled
+@approximate
 def describe_filter(
     site: Site,
     track: Track,
@@ -120,7 +120,7 @@ def describe_filter(
         out.drift[index] = track.drift[index]
 
 
-@compiled
+@approximate
 def describe_window(site: Site, track: Track, dt_s: float, climb_mps: float, estimate: Estimate, out: Features) -> None:
     """The tracker's error over the window, as it looked then and as it looks from the present estimate."""
     latest, count = track.updates % WINDOW_UPDATES, min(track.updates + 1, WINDOW_UPDATES)

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import approximate, compiled
 from trackalt_bridge.units import ECCENTRICITY_SQUARED, EQUATOR_RADIUS_M
 from trackalt_edge.estimation.arithmetic import length
 from trackalt_edge.site_model import Radar
@@ -34,12 +34,12 @@ class Sight(NamedTuple):
     north_m: float
 
 
-@compiled
+@approximate
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@compiled
+@approximate
 def moved(point: Vector, direction: Vector, distance: float) -> Vector:
     return point[0] + distance * direction[0], point[1] + distance * direction[1], point[2] + distance * direction[2]
 
@@ -61,7 +61,7 @@ def shifted(place: Place, east_m: float, north_m: float) -> Place:
     return Place(ground_m, place.east, place.north, place.up)
 
 
-@compiled
+@approximate
 def sight_from(radar: Radar, place: Place, alt_m: float) -> Sight:
     line = moved(moved(place.ground_m, place.up, alt_m), radar.position_m, -1.0)
     east_m, north_m = dot(line, radar.east), dot(line, radar.north)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import approximate, compiled
 from trackalt_edge.site_model import MODES, Site
 
 LEVEL, MANOEUVRE, LOST = 0, 3, 4
@@ -50,7 +50,7 @@ def start(site: Site, modes: Modes, alt_m: float, alt_var: float) -> None:
         mode.climb_var = 0.0 if index == LEVEL else site.start_climb_m2ps2
 
 
-@compiled
+@approximate
 def belief(modes: Modes) -> Belief:
     alt_m = climb_mps = alt_var = cross_var = climb_var = 0.0
     for index in range(MODES):
@@ -65,7 +65,7 @@ def belief(modes: Modes) -> Belief:
     return Belief(alt_m, climb_mps, alt_var, cross_var, climb_var)
 
 
-@compiled
+@approximate
 def predict(site: Site, modes: Modes, scratch: Modes, dt_s: float) -> None:
     """Let the modes switch into each other, and move each on by `dt_s`."""
     reference_m = modes[LEVEL].alt_m  # moments about a nearby altitude lose no precision
@@ -107,7 +107,7 @@ def predict(site: Site, modes: Modes, scratch: Modes, dt_s: float) -> None:
         mode.climb_var = kept * kept * climb_var + noise
 
 
-@compiled
+@approximate
 def update(site: Site, modes: Modes, at_m: float, innovation_m: float, slope: float, noise_var: float) -> float:
     """Take in a measurement, linearised at altitude `at_m`. Returns the probability that it was no outlier."""
     total = honest_total = 0.0

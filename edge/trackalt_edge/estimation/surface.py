@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import approximate, compiled
 from trackalt_bridge.records import Floats
 from trackalt_edge.estimation.arithmetic import clipped
 from trackalt_edge.estimation.calibration import add_effect, offset_of
@@ -49,7 +49,7 @@ def knot_position(sin_elevation: float) -> float:
     return min(position, ELEVATION_KNOTS - 1.001) if position > 0 else 0.0  # not even NaN may leave the table
 
 
-@compiled
+@approximate
 def bias_terms(site: Site, sight: Sight) -> Terms:
     """Pointing, refraction (range and its square), a height offset, and six harmonics of azimuth."""
     r = min(sight.range_m / site.range_scale_m, 4.0)
@@ -62,18 +62,18 @@ def bias_terms(site: Site, sight: Sight) -> Terms:
     return 1.0, r, r * r, 1 / r, c1, s1, c2, s2, c3, s3, c4, s4, c5, s5, c6, s6
 
 
-@compiled
+@approximate
 def bias_rad(surface: NDArray[np.float32], terms: Terms, sin_elevation: float) -> float:
     position = knot_position(sin_elevation)
-    knot = int(position)
-    below = above = 0.0
+    knot = np.uint32(position)
+    below = above = np.float32(0)
     for term in range(SURFACE_TERMS):
-        below += surface[knot, term] * terms[term]
-        above += surface[knot + 1, term] * terms[term]
+        below += surface[knot, term] * np.float32(terms[term])
+        above += surface[knot + np.uint32(1), term] * np.float32(terms[term])
     return below + (position - knot) * (above - below)
 
 
-@compiled
+@approximate
 def plot_noise_terms(site: Site, sight: Sight, cos_aspect: float, snr_db: float) -> Terms:
     """A floor, angle noise that grows near the ground, thermal noise, and stand-ins for SNR where it is absent."""
     r2 = (sight.range_m / site.range_scale_m) ** 2
@@ -85,7 +85,7 @@ def plot_noise_terms(site: Site, sight: Sight, cos_aspect: float, snr_db: float)
     return (1.0, r2, r2 * sight.sin_elevation**2, r2 * weak, r2 * math.sqrt(weak)) + near_ground + by_range  # noqa: RUF005
 
 
-@compiled
+@approximate
 def plot_variance_m2(site: Site, radar: Radar, sight: Sight, cos_aspect: float, snr_db: float) -> float:
     terms = plot_noise_terms(site, sight, cos_aspect, snr_db)
     weights = radar.plot_noise[0 if math.isnan(snr_db) else 1]
@@ -95,14 +95,14 @@ def plot_variance_m2(site: Site, radar: Radar, sight: Sight, cos_aspect: float, 
     return variance
 
 
-@compiled
+@approximate
 def radar_weight(site: Site, sight: Sight) -> float:
     """A radar's say in the tracker's altitude: its height error grows with range, and it is blind below the horizon."""
     seen = clipped(0.5 + sight.sin_elevation / HORIZON_RAD, 0.01, 1.0)
     return seen / ((sight.range_m / site.range_scale_m) ** 2 + 0.05)
 
 
-@compiled
+@approximate
 def track_view(site: Site, radars: Radars, place: Place, alt_m: float, effect: Floats) -> TrackView:
     """Also fills in the `effect` of each live shift on the tracker's altitude."""
     total = bias_m = 0.0
@@ -124,7 +124,7 @@ def track_view(site: Site, radars: Radars, place: Place, alt_m: float, effect: F
     return TrackView(bias_m / total - site.constant_m, min(1 / math.sqrt(total), 4.0), nearest, nearest_sight)
 
 
-@compiled
+@approximate
 def track_noise_terms(view: TrackView, updates: int, sigma_m: float) -> Terms:
     r2 = view.relative_range**2
     low = (max(view.nearest_sight.sin_elevation, 0.0) * (180 / math.pi)) ** 2
@@ -132,7 +132,7 @@ def track_noise_terms(view: TrackView, updates: int, sigma_m: float) -> Terms:
     return 1.0, r2, r2 * r2, r2 / (1 + low / 4), r2 / (1 + updates), r2 / (1 + updates / 8), stated
 
 
-@compiled
+@approximate
 def track_variance_m2(site: Site, view: TrackView, updates: int, sigma_m: float) -> float:
     terms = track_noise_terms(view, updates, sigma_m)
     weights = site.track_noise[0 if math.isnan(sigma_m) else 1]

@@ -7,7 +7,7 @@ any aircraft can be given less say, or be left out, at no cost. The first term i
 import math
 from typing import NamedTuple
 
-from trackalt_bridge.jit import compiled
+from trackalt_bridge.jit import approximate, compiled
 from trackalt_bridge.records import Floats
 from trackalt_edge.estimation.arithmetic import clipped, weighed
 from trackalt_edge.live.aircraft import CORRELATED_S, AircraftRows
@@ -33,7 +33,7 @@ class Scratch(NamedTuple):
     system: Floats
 
 
-@compiled
+@approximate
 def weighted_median(values: Floats, weights: Floats) -> float:
     """The least value with half the weight at or below it. It closes in from both sides, and moves nothing."""
     low, high = -math.inf, math.inf
@@ -46,7 +46,7 @@ def weighted_median(values: Floats, weights: Floats) -> float:
     return high
 
 
-@compiled
+@approximate
 def _add_shared(system: Floats, base: Floats, moments: Floats, weight: float) -> None:
     """Each aircraft's own offset is unknown too, and is taken out of its moments. Only the upper triangle is set."""
     for row in range(len(moments)):
@@ -55,7 +55,7 @@ def _add_shared(system: Floats, base: Floats, moments: Floats, weight: float) ->
             system[row, column] = base[row, column] + weight * (moments[row, column] - own * moments[0, column])
 
 
-@compiled
+@approximate
 def _solve(system: Floats, witnesses: float, shifts: Floats) -> None:
     """By elimination, in the upper triangle of a positive definite system. The last column is its right side."""
     for pivot in range(len(shifts)):
