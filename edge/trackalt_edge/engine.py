@@ -66,23 +66,22 @@ class Engine:
 
     def answer(self, updates: Updates) -> Answers:
         """One answer for each update, in order."""
-        count, most = len(updates), self._networks.most_rows
-        answers = np.zeros(count, ANSWER)
-        if not updates.flags.c_contiguous:
-            updates = updates.copy()
-        if count <= most:
-            self._answer_chunk(updates, answers)
-        else:
-            for start in range(0, count, most):
-                self._answer_chunk(updates[start : start + most], answers[start : start + most])
+        updates, answers = np.ascontiguousarray(updates), np.zeros(len(updates), ANSWER)
+        self.answer_into(updates, answers)
         return answers
 
-    def _answer_chunk(self, updates: Updates, answers: Answers) -> None:
-        self._estimator.estimate_into(updates, self._estimates, self._features)
-        heads, windows = self._networks.run(self._estimates, self._feature_rows, len(updates))
-        answer_all(self.model.site_model.site, updates, self._estimates, heads, windows, answers)
+    def answer_into(self, updates: Updates, answers: Answers) -> None:
+        """The same, for contiguous updates, into the first rows of an array that can be used again."""
+        count, most, estimates = len(updates), self._networks.most_rows, self._estimates
+        if count > most:
+            for start in range(0, count, most):
+                self.answer_into(updates[start : start + most], answers[start:])
+            return
+        self._estimator.estimate_into(updates, estimates, self._features)
+        heads, windows = self._networks.run(estimates, self._feature_rows, count)
+        answer_all(self.model.site_model.site, updates, estimates, heads, windows, answers)
         if self._live:
-            self._live.adjust(updates, self._estimates, answers)
+            self._live.adjust(updates, estimates, answers)
 
     def reset(self) -> None:
         """Forget every track, the live calibration and past truth. The counts of answers carry on."""

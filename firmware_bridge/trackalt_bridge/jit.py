@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # parsers three times slower. The "numpy" error model gives inf and NaN where Python would raise.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": False}
 _INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+_APPROXIMATE_OPTIONS: dict[str, Any] = _INNER_OPTIONS | {"fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 
 def compiled(function: Function) -> Function:
@@ -26,7 +27,7 @@ def compiled(function: Function) -> Function:
 
 def approximate(function: Function) -> Function:
     """The same, for arithmetic whose last bits do not matter. It may be regrouped, but NaN and infinity still work."""
-    return cast(Function, numba.njit(function, **_INNER_OPTIONS | {"fastmath": {"reassoc", "contract", "arcp", "nsz"}}))
+    return cast(Function, numba.njit(function, **_APPROXIMATE_OPTIONS))
 
 
 def entry_point(function: Function) -> Function:

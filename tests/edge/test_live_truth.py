@@ -215,6 +215,7 @@ def test_a_flood_is_held_to_the_capacity_and_costs_the_points_farthest_in_time()
     for day in range(20):
         waiting.add(heard_points(day, 1e9 + day * DAY_S + np.arange(500), 0.0, 0.0, 0.0))
     assert len(waiting.between(1e9, 1e9 + 500)) == 500
+    waiting.forget(1e9)
     assert waiting.dropped == 9000
 
 

@@ -16,6 +16,7 @@ from trackalt_edge.inference.interpreters import BATCH_SIZES, CORAL_ROWS, CPU, R
 from trackalt_edge.site_model import Inputs, SiteModel
 
 Int8s: TypeAlias = NDArray[np.int8]
+Rows: TypeAlias = NDArray[np.float32]
 
 MOST_ROWS = BATCH_SIZES[-1]
 # Runtimes round int8 arithmetic differently. In one pass through a network, that stays within this many steps.
@@ -49,19 +50,37 @@ def _join(wave: Wave, row: int) -> None:
         wave.width += 1
 
 
+@compiled
+def _load_step(
+    wave: Wave, estimates: Estimates, features: Rows, inputs: Inputs, states: Int8s, x: Int8s, state: Int8s
+) -> None:
+    for index in range(wave.width):
+        row = wave.rows[index]
+        _quantize(inputs, features[row], x[index])
+        # No track has the first slot, so its state stays blank.
+        copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
+
+
 @entry_point
 def _begin(
     waves: NDArray[np.void],
     estimates: Estimates,
-    features: NDArray[np.float32],
-    count: int,
+    features: Rows,
     inputs: Inputs,
+    states: Int8s,
+    x: Int8s,
+    state: Int8s,
+    svm_inputs: Inputs,
     svm_in: Int8s,
+    count: int,
 ) -> int:
-    """Load the SVM, chain each track's rows and form the first wave. Returns its width."""
+    """Load the SVM, chain each track's rows and form the first wave. Returns its width.
+
+    If that is all the rows, as for a lone update, it is loaded into `x` and `state` too, which spares a call.
+    """
     wave = waves[0]
     for row in range(count - 1, -1, -1):
-        _quantize(inputs, features[row], svm_in[row])
+        _quantize(svm_inputs, features[row], svm_in[row])
         slot = estimates[row].slot
         if slot != NO_TRACK:
             wave.next_row[row], wave.earliest_row[slot] = wave.earliest_row[slot], row
@@ -69,25 +88,16 @@ def _begin(
     for row in range(count):
         _join(wave, wave.earliest_row[estimates[row].slot])
         wave.earliest_row[estimates[row].slot] = NO_ROW
+    if wave.width == count:
+        _load_step(wave, estimates, features, inputs, states, x, state)
     return wave.width
 
 
 @entry_point
 def _gather(
-    waves: NDArray[np.void],
-    estimates: Estimates,
-    features: NDArray[np.float32],
-    inputs: Inputs,
-    states: Int8s,
-    x: Int8s,
-    state: Int8s,
+    waves: NDArray[np.void], estimates: Estimates, features: Rows, inputs: Inputs, states: Int8s, x: Int8s, state: Int8s
 ) -> None:
-    wave = waves[0]
-    for index in range(wave.width):
-        row = wave.rows[index]
-        _quantize(inputs, features[row], x[index])
-        # No track has the first slot, so its state stays blank.
-        copy(states[NO_TRACK if estimates[row].first_step else estimates[row].slot], state[index])
+    _load_step(waves[0], estimates, features, inputs, states, x, state)
 
 
 @entry_point
@@ -150,15 +160,19 @@ class Networks:
 
     def run(self, estimates: NDArray[np.void], features: NDArray[np.float32], count: int) -> tuple[Int8s, Int8s]:
         """The CNN-LSTM's and the SVM's outputs for the first `count` rows, up to `most_rows`, until the next call."""
-        model, waves, states, svm = self._model, self._waves, self._states, self._svms[count]
-        width = _begin(waves, estimates, features, count, model.window_inputs, svm.inputs[0])
-        svm.invoke()
+        model, waves, states = self._model, self._waves, self._states
+        (invoke_svm, (svm_in,), (windows,)), (x, state) = self._svms[count], self._steps[count].inputs
+        width = _begin(
+            waves, estimates, features, model.step_inputs, states, x, state, model.window_inputs, svm_in, count
+        )
+        invoke_svm()
         while width:
             invoke, (x, state), (heads, next_state) = self._steps[width]
-            _gather(waves, estimates, features, model.step_inputs, states, x, state)
+            if width < count:
+                _gather(waves, estimates, features, model.step_inputs, states, x, state)
             invoke()
             width = _scatter(waves, estimates, states, heads, next_state, self._heads)
-        return self._heads, svm.outputs[0]
+        return self._heads, windows
 
     def outputs(self, estimates: NDArray[np.void], features: NDArray[np.float32]) -> tuple[Int8s, Int8s]:
         """The same for any number of rows."""

@@ -42,7 +42,7 @@ class Inlet:
 
     def read_silence(self) -> Iterator[Updates | Reset]:
         """Give up a record that the decoder holds until the next comes."""
-        return self._counted(self.decoder.finish())
+        return self._decoded(None, recorded=False)
 
     def start_afresh(self) -> Iterator[Updates | Reset]:
         """The port is back. Half a record must not be answered, nor joined to what follows, here or on disk."""
@@ -65,14 +65,11 @@ class Inlet:
         altitudes = [_PRESSURE_ONLY] if self.decoder.pressure_only else []
         return self._diagnosis.warnings(self._updates, self.decoder.unreadable) + altitudes + recorders
 
-    def _decoded(self, pieces: list[bytes] | None) -> Iterator[Updates | Reset]:
+    def _decoded(self, pieces: list[bytes] | None, recorded: bool = True) -> Iterator[Updates | Reset]:
         decoder, datagrams = self.decoder, self.port.datagrams
-        if self._recorder:
+        if self._recorder and recorded:
             self._recorder.add(pieces, datagrams, b"" if datagrams else decoder.context)
-        return self._counted(decoder.finish() if pieces is None else self.wire.decode(decoder, pieces, datagrams))
-
-    def _counted(self, events: Iterator[Updates | Reset]) -> Iterator[Updates | Reset]:
-        for event in events:
+        for event in decoder.finish() if pieces is None else self.wire.decode(decoder, pieces, datagrams):
             if isinstance(event, Reset):
                 self._calendar = Calendar(self._date, in_order=True)
             else:

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 
-from trackalt_bridge.records import Updates
+from trackalt_bridge.records import ANSWER, Updates
 from trackalt_bridge.wire.protocol import Reset
 from trackalt_edge.engine import Engine
 from trackalt_edge.service.inlet import Inlet
@@ -59,7 +60,7 @@ class Service:
         self._server: StatusServer | None = None
         self._monitor: Monitor | None = None
         self._warnings: list[str] = []
-        self._reopened = 0
+        self._reopened, self._lone_answer = 0, np.zeros(1, ANSWER)
         self._status_due = self._due = self._read_at = 0.0
         # A replay announces itself with a reset. Where there is none, only its pace gives it away.
         live_only = not inlet.port.patient and (inlet.port.datagrams or not inlet.wire.reset)
@@ -106,18 +107,14 @@ class Service:
         poller = _poller((stop_at, in_at, truth_at), writing, tuple([port.fileno() for port in self._watched]))
         awaits = reads and inlet.decoder.awaits_next
         alarm = self._read_at + SILENCE_S if awaits else self._due
-        ready = dict(
-            poller.poll(1000 * max(min(alarm - time.monotonic(), STALLED_AFTER_S if held_up else math.inf), 0))
-        )
-        truth, gone = self._truth if truth_at in ready else None, [port.gone for port in self._ports]
-        for outlet, out_at in zip(queued, writing, strict=True):
-            if out_at in ready and ready[out_at] != select.POLLIN:
-                outlet.flush()
-        for port in self._watched:
-            if ready.get(port.fileno(), select.POLLOUT) != select.POLLOUT:
-                port.lose()
-        if ready.get(in_at, select.POLLOUT) != select.POLLOUT and not inlet.port.gone:
-            self._answer(inlet.read(_READ_BYTES_WHEN_BEHIND if queued else _READ_BYTES), truth)
+        gone, only_updates = [port.gone for port in self._ports], [(in_at, select.POLLIN)]
+        limit_bytes = _READ_BYTES_WHEN_BEHIND if queued else _READ_BYTES
+        ready = poller.poll(1000 * max(min(alarm - time.monotonic(), STALLED_AFTER_S if held_up else math.inf), 0))
+        # An update waits for every step from here on, so the usual turn takes none that it can do without.
+        readable = [in_at] if ready == only_updates else self._tend_outputs(dict(ready), queued, writing)
+        truth = self._truth if truth_at in readable else None
+        if in_at in readable and not inlet.port.gone:
+            self._answer(inlet.read(limit_bytes), truth)
             self._read_at = time.monotonic()
         elif awaits and time.monotonic() >= alarm:
             self._answer(inlet.read_silence())
@@ -127,6 +124,16 @@ class Service:
             self._report()
         elif time.monotonic() >= self._due:
             self._keep_house()
+
+    def _tend_outputs(self, ready: dict[int, int], queued: list[Outlet], writing: tuple[int, ...]) -> list[int]:
+        """Write where there is room, and give up ports that have hung up. Returns the descriptors to be read."""
+        for outlet, out_at in zip(queued, writing, strict=True):
+            if ready.get(out_at, select.POLLIN) != select.POLLIN:
+                outlet.flush()
+        for port in self._watched:
+            if ready.get(port.fileno(), select.POLLOUT) != select.POLLOUT:
+                port.lose()
+        return [descriptor for descriptor, events in ready.items() if events != select.POLLOUT]
 
     def _answer(self, events: Iterable[Updates | Reset], waiting: TruthInlet | None = None) -> None:
         for event in events:
@@ -138,7 +145,8 @@ class Service:
             else:
                 if waiting:
                     waiting.catch_up(event)
-                answers = self._engine.answer(event)
+                answers = self._lone_answer if len(event) == 1 else np.zeros(len(event), ANSWER)
+                self._engine.answer_into(event, answers)
                 for outlet in self._outlets:
                     outlet.answer(event, answers)
                 if self._monitor:

@@ -54,13 +54,14 @@ class Outlet(Outbox):
 
     def answer(self, updates: Updates, answers: Answers) -> None:
         self._sent += len(answers)
-        if self._patience is Patience.WHILE_IT_MOVES and not self.queued:
-            self._moved_at = time.monotonic()
+        queued = self.queued
         try:
             self.send(self._output.encode(updates, answers), len(answers))
         except InputError as refusal:
             self.dropped += len(answers)
             self._refusal = f"Nothing is sent to {self.port.name}. {refusal}"
+        if not queued:
+            self._moved_at = time.monotonic()
 
     def flush(self) -> None:
         """Once `poll` says that the port has room."""
