@@ -33,8 +33,7 @@ def default_model(work: Path) -> Path:
     model, site = work / "site.trackalt", work / "site"
     if not model.exists():
         simulate_site(site, SITE_SEED)
-        tracks, truth = site / "train-tracks.csv.gz", site / "train-truth.csv.gz"
-        api.train(tracks, truth, work / "run", site / "radars.csv", truth_datum="wgs84")
+        api.train([site / "train-tracks.csv.gz"], [site / "train-truth.csv.gz"], work / "run", site / "radars.csv")
         api.convert(work / "run", model, "physics+cnn-lstm")
     return model
 
@@ -73,6 +72,14 @@ class Setting:
         return path
 
     @functools.cached_property
+    def model_for_displays(self) -> Path:
+        """CAT062 and CoT need a datum, which the simulator's CSV truth does not state."""
+        model = load_model(self.model)
+        model.manifest.datum = "wgs84"
+        save_model(model, path := self.work / "wgs84.trackalt")
+        return path
+
+    @functools.cached_property
     def graphs(self) -> Path:
         source = Path(__file__).with_name("peer_graphs.py").read_bytes()
         folder = self.work / f"graphs-{hashlib.sha256(source).hexdigest()[:8]}"
@@ -92,7 +99,7 @@ class Setting:
         costs_us = self.runtime_costs_us[size]
         return min(costs_us, key=costs_us.__getitem__)
 
-    def start(self, name: str, link: str = "pty", *options: str) -> Driver:
+    def start(self, name: str, link: str = "pty") -> Driver:
         """A peer, or trackalt on a vendor's lines or in the format of this name."""
         if name in PEERS:
             chosen = map(self.fastest_runtime, runtimes.SIZES) if name == "tuned" else ()
@@ -102,7 +109,7 @@ class Setting:
             (mapping := self.work / "vendor.toml").write_text(VENDOR_MAPPING)
             return Driver(run_command(self.model, "--columns", str(mapping)), VENDOR, LINKS[link])
         model = self.model_without_snr if name == "asterix" else self.model
-        return Driver(run_command(model, "--format", name, *options), FORMATS[name], LINKS[link])
+        return Driver(run_command(model, "--format", name), FORMATS[name], LINKS[link])
 
     @contextmanager
     def started(self, *names: str, link: str = "pty") -> Iterator[list[Driver]]:

@@ -17,7 +17,7 @@ import pandas as pd
 
 from benchmarks.speed import runtimes
 from benchmarks.speed.feeds import truth_lines
-from benchmarks.speed.links import Site
+from benchmarks.speed.links import PipeRun, Site
 from benchmarks.speed.setting import LINKS, PEERS, Setting, flights, in_turns
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED
@@ -31,6 +31,7 @@ from trackalt_edge.model.file import load_model
 from trackalt_edge.service.loop import HOUSEKEEPING_EVERY_S
 from trackalt_hardware.bench.board import LIVE_TRACKS, LONE_UPDATES, RUNS, many_tracks
 from trackalt_hardware.bench.driver import Driver, measured_core, memory_mb, pinned
+from trackalt_hardware.local_run import run_command
 
 Rows = Sequence[Sequence[str]]
 TRACKALT = [sys.executable, "-m", "trackalt"]
@@ -85,7 +86,7 @@ def formats(setting: Setting) -> Rows:
 @contextmanager
 def _at_a_site(setting: Setting) -> Iterator[tuple[Driver, Site]]:
     site = Site()
-    with closing(setting.start("csv", "pipe", *site.options)) as driver, closing(site):
+    with closing(Driver(run_command(setting.model_for_displays, *site.options), CSV, PipeRun)) as driver, closing(site):
         with pinned(min(os.sched_getaffinity(0))):
             site.connect()
         yield driver, site
@@ -153,7 +154,7 @@ def tracks(setting: Setting) -> Rows:
 def _first_start(setting: Setting) -> tuple[float, float]:
     """Seconds and peak MB of the largest process, with an empty cache."""
     with tempfile.TemporaryDirectory(dir=setting.work) as cache, closing(Site()) as site:
-        command = [*TRACKALT, "run", str(setting.model), "--in", "-", "--out", "-", *site.options]
+        command = [*TRACKALT, "run", str(setting.model_for_displays), "--in", "-", "--out", "-", *site.options]
         # A child's `ru_maxrss` starts at its parent's size, so a small process stands between.
         between = [sys.executable, "-c", _PEAK_OF_COMMAND, *command]
         started, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": cache}

@@ -5,15 +5,18 @@ be anything until other aircraft bear it out.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_bridge.jit import compiled, entry_point
 from trackalt_bridge.records import Floats
+from trackalt_edge.estimation.geometry import dot, moved
 from trackalt_edge.live import air
 from trackalt_edge.live.matcher import Matches
-from trackalt_edge.live.samples import Samples
+from trackalt_edge.live.paths import NOBODY, Pair, Pairs, Rows
+from trackalt_edge.live.samples import Sample, Samples
 
 # A flight is averaged in legs of this size. The latest are kept, since the fit's cost grows with their cube.
 LEG_RISE_M, LEG_LENGTH_M, LEG_S, MAX_LEGS = 700.0, 40_000.0, 600.0, 256
@@ -41,7 +44,10 @@ LEG = np.dtype(
         ("start", "f8", (6,)),
     ]
 )
-_TIME, _ALT, _GAP, _GROUND = 0, 1, 2, slice(3, 6)
+_TIME, _ALT, _GAP, _GROUND = range(4)  # the last is the first of three
+_UNKNOWN_OFFSET_M2 = air.PRIOR[0, 0]
+Leg: TypeAlias = Any
+Legs: TypeAlias = NDArray[np.void]
 
 
 class Field(NamedTuple):
@@ -63,6 +69,60 @@ def _alike(apart_s: Floats, time_s: float) -> Floats:
     return (1 + scaled) * np.exp(-scaled)
 
 
+@compiled
+def _latest_leg(legs: Legs, count: int, pair: Pair) -> int:
+    """Of this aircraft, whose legs all get its present track."""
+    latest = NOBODY
+    for row in range(count):
+        if legs[row].aircraft == pair.aircraft:
+            latest, legs[row].track = row, pair.track
+    return latest
+
+
+@compiled
+def _goes_on(leg: Leg, sample: Sample) -> bool:
+    line = moved(sample.ground_m, leg.start[_GROUND:], -1.0)
+    near = abs(sample.time - leg.start[_TIME]) < LEG_S and abs(sample.alt_m - leg.start[_ALT]) < LEG_RISE_M
+    return near and dot(line, line) < LEG_LENGTH_M**2
+
+
+@entry_point
+def _extend_legs(legs: Legs, count: int, samples: Samples, pairs: Pairs, rows: Rows, true_alt_m: Floats) -> int:
+    """There must be a blank leg for each pair after the first `count`. Returns how many are in use then."""
+    for pair in pairs:
+        last = pair.end - 1
+        while last >= pair.first and not samples[rows[last]].teaches:
+            last -= 1
+        if last < pair.first:
+            continue
+        row = _latest_leg(legs, count, pair)
+        if row == NOBODY or not _goes_on(legs[row], samples[rows[last]]):
+            legs[count].aircraft, legs[count].track = pair.aircraft, pair.track
+            legs[count].offset_m2 = _UNKNOWN_OFFSET_M2 if row == NOBODY else legs[row].offset_m2
+            row, count = count, count + 1
+        leg = legs[row]
+        for at in range(pair.first, last + 1):
+            sample = samples[rows[at]]
+            if sample.teaches:
+                # What the networks explain of the gap is no part of the field.
+                gap_m, ground_m = true_alt_m[at] - sample.engine_alt_m, sample.ground_m
+                for index, value in enumerate(
+                    (sample.time, sample.alt_m, gap_m, ground_m[0], ground_m[1], ground_m[2])
+                ):
+                    leg.sums[index] += value
+                    leg.start[index] = leg.start[index] if leg.count else value
+                leg.count += 1
+    return count
+
+
+@entry_point
+def _add_outer_products(sums: Floats, which: Rows, left: Floats, right: Floats) -> None:
+    for at in range(len(which)):
+        for row in range(air.TERMS):
+            for column in range(air.TERMS):
+                sums[which[at], row, column] += left[at, row] * right[at, column]
+
+
 class Atmosphere:
     def __init__(self) -> None:
         self._legs = np.zeros(0, LEG)  # the oldest first
@@ -71,34 +131,21 @@ class Atmosphere:
         self._legs = self._legs[:0]
 
     def note(self, matches: Matches, samples: Samples) -> None:
-        for aircraft, track, first, end, _ in matches.pairs.tolist():
-            self._note(aircraft, track, samples[matches.rows[first:end]], matches.true_alt_m[first:end])
-
-    def _note(self, aircraft: int, track: int, samples: Samples, true_alt_m: Floats) -> None:
-        """Take in a round of one aircraft. What the networks explain of its gap is no part of the field."""
-        gap_m = true_alt_m - samples["engine_alt_m"]
-        values = np.column_stack([samples["time"], samples["alt_m"], gap_m, samples["ground_m"]])[samples["teaches"]]
-        if not len(values):
-            return
-        own = np.flatnonzero(self._legs["aircraft"] == aircraft)
-        step = abs(values[-1] - self._legs["start"][own[-1]]) if len(own) else np.full(6, np.inf)
-        if not (step[_TIME] < LEG_S and step[_ALT] < LEG_RISE_M and math.hypot(*step[_GROUND]) < LEG_LENGTH_M):
-            offset_m2 = self._legs["offset_m2"][own[-1]] if len(own) else air.PRIOR[0, 0]
-            self._legs = np.append(self._legs, np.array([(aircraft, 0, offset_m2, 0, 0, values[0])], LEG))
-            own = np.append(own, len(self._legs) - 1)
-        self._legs["track"][own] = track
-        self._legs["count"][own[-1]] += len(values)
-        self._legs["sums"][own[-1]] += values.sum(axis=0)
+        """Take in a round."""
+        count, (pairs, rows, true_alt_m) = len(self._legs), matches
+        legs = np.zeros(count + len(pairs), LEG)
+        legs[:count] = self._legs
+        self._legs = legs[: _extend_legs(legs, count, samples, pairs, rows, true_alt_m)]
 
     def field(self, now: float) -> Field:
         self._legs = self._legs[abs(now - self._legs["start"][:, _TIME]) < GONE_AFTER_S][-MAX_LEGS:]
         if not len(legs := self._legs):
             return unknown_field()
         means = legs["sums"] / legs["count"][:, None]
-        x, y, z = means[:, _GROUND].mean(axis=0)
+        x, y, z = means[:, _GROUND:].mean(axis=0)
         centre_deg = np.degrees([math.atan2(z, math.hypot(x, y)), math.atan2(y, x)])
         terms, age_s = np.empty((len(legs), air.TERMS)), abs(now - means[:, _TIME])
-        air.air_terms_all(centre_deg, means[:, _GROUND].copy(), means[:, _ALT].copy(), terms)
+        air.air_terms_all(centre_deg, means[:, _GROUND:].copy(), means[:, _ALT].copy(), terms)
         _, first, member = np.unique(legs["aircraft"], return_index=True, return_inverse=True)
 
         apart_s, with_now = abs(means[:, _TIME, None] - means[:, _TIME]), air.PRIOR @ terms.T
@@ -114,19 +161,21 @@ class Atmosphere:
         inverse = self._weigh_aircraft(kernel, means[:, _GAP], member, first)
 
         gain, pull = with_now @ inverse, inverse @ means[:, _GAP]
-        weights, covariances = [with_now @ pull], [air.PRIOR - gain @ with_now.T]
-        if weights[0] @ _PRIOR_INVERSE @ weights[0] > UNHEARD_OF_SIGMAS**2:
+        weights, covariance = with_now @ pull, air.PRIOR - gain @ with_now.T
+        if weights @ _PRIOR_INVERSE @ weights > UNHEARD_OF_SIGMAS**2:
             return unknown_field()
         lately = np.unique(member[age_s < OWN_TRACK_S])
         lately = lately[np.argsort(legs["track"][first[lately]], kind="stable")]
-        for aircraft in lately:
-            own = np.flatnonzero(member == aircraft)
-            undone = np.linalg.solve(inverse[own][:, own], gain[:, own].T)
-            weights.append(weights[0] - pull[own] @ undone)
-            covariances.append(covariances[0] + gain[:, own] @ undone)
+        # Undo each of those aircraft's share. Their legs make one system, with a block for each.
+        whose, own = np.nonzero(member == lately[:, None])
+        undone = np.linalg.solve((inverse * same)[own][:, own], gain[:, own].T)
+        takes = np.arange(-1, len(lately))[:, None] == whose
+        weights = weights - (takes * pull[own]) @ undone
+        covariances = np.repeat(covariance[None], 1 + len(lately), axis=0)
+        _add_outer_products(covariances, 1 + whose, *map(np.ascontiguousarray, (gain[:, own].T, undone)))
         kept = math.cos(math.pi / 2 * max(age_s.min() - FADES_AFTER_S, 0) / (GONE_AFTER_S - FADES_AFTER_S)) ** 2
-        faded = kept**2 * np.array(covariances) + (1 - kept**2) * air.PRIOR
-        return Field(centre_deg, kept * np.array(weights), faded, legs["track"][first[lately]])
+        faded = kept**2 * covariances + (1 - kept**2) * air.PRIOR
+        return Field(centre_deg, kept * weights, faded, legs["track"][first[lately]])
 
     def _weigh_aircraft(
         self, kernel: Floats, gap_m: Floats, member: NDArray[np.intp], first: NDArray[np.intp]
@@ -146,3 +195,10 @@ class Atmosphere:
         self._legs["offset_m2"] = judged_m2[member]
         change_m2 = (judged_m2 - offsets_m2)[:, None]  # by Woodbury's identity
         return inverse - to_own @ np.linalg.solve(np.eye(len(first)) + change_m2 * precisions, change_m2 * to_own.T)
+
+
+def load_fit() -> None:
+    """Load the compiled code that only a first match would reach."""
+    terms = np.zeros((1, air.TERMS))
+    air.air_terms_all(np.zeros(2), np.zeros((1, 3)), np.zeros(1), terms)
+    _add_outer_products(air.PRIOR[None].copy(), np.zeros(1, np.intp), terms, terms)

@@ -18,7 +18,7 @@ from trackalt_edge.health import Health
 from trackalt_edge.live import air, verdicts
 from trackalt_edge.live.adjustment import LESSON, Records, adjust
 from trackalt_edge.live.aircraft import SCORE, Fleet
-from trackalt_edge.live.atmosphere import Atmosphere, Field, unknown_field
+from trackalt_edge.live.atmosphere import Atmosphere, Field, load_fit, unknown_field
 from trackalt_edge.live.matcher import Matcher, Matches
 from trackalt_edge.live.samples import MAX_SAMPLES, ROUND_S
 from trackalt_edge.live.shifts import Shifts
@@ -129,4 +129,4 @@ def load_compiled_code(estimator: Estimator) -> None:
     ratio_at(np.zeros(1, SCORE), 0.5)
     estimator.state["counts"] = counts
     if estimator.model.site["from_pressure"]:
-        air.air_terms_all(np.zeros(2), np.zeros((1, 3)), np.zeros(1), np.zeros((1, air.TERMS)))
+        load_fit()

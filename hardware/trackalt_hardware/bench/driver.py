@@ -143,13 +143,18 @@ class Driver:
             readable, writable, _ = select.select([self._back], [self._to] * to_write, [], 0.2)
             if readable or writable:
                 return bool(readable), bool(writable)
-            if self._run.ended:
-                raise InputError(f"The measured process ended: {self._run.messages()}")
+            self._require_running()
         raise InputError(f"No answer came for {within_s:g} s. Measure again on a quiet machine.")
+
+    def _require_running(self) -> None:
+        if self._run.ended:
+            raise InputError(f"The measured process ended: {self._run.messages()}")
 
     def _receive(self) -> int:
         """Read what waits, and count the answers that it completes."""
-        data = self._unfinished + os.read(self._back, 2**16)
+        if not (data := os.read(self._back, 2**16)):
+            self._require_running()
+        data = self._unfinished + data
         end = data.rfind(self._wire.answers.terminator) + 1
         whole, self._unfinished = data[:end], data[end:]
         if whole:
