@@ -5,22 +5,37 @@ It has no Pi firmware, so config.txt is never read, and no baud rate, so it cann
 
 import hashlib
 import json
+import logging
 import os
 import re
+import shlex
+import signal
 import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 import serial
 
+log = logging.getLogger(__name__)
+
 HERE = Path(__file__).parent
 QEMU = "qemu-system-aarch64 -M virt -cpu cortex-a53 -m 512 -nodefaults -display none -no-reboot -device virtio-rng-pci"
 BOOT_START_SECTOR, BOOT_SECTORS = 16384, 1048576
-PATIENCE_S = 1800
+PATIENCE_S = 3600
+WATCH_MEMORY = """
+import contextlib, os, time
+while True:
+    print(open("/proc/meminfo").read(100))
+    for process in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if os.stat(f"/proc/{process}").st_uid not in (0, os.getuid()):
+                print(*(line for line in open(f"/proc/{process}/status") if line.startswith("VmHWM")))
+    time.sleep(3)
+"""
 
 
 def output_of(*command, **options):
@@ -52,7 +67,7 @@ def base_image():
             new.mkdir()
             output_of("fakeroot", "sh", HERE / "extract.sh", cwd=new)
             disk = f"file={new / 'root.img'},format=raw,if=virtio"
-            output_of(*qemu_command(new, "", new / "console.log"), "-drive", disk, timeout=2 * PATIENCE_S)
+            output_of(*qemu_command(new, "", new / "console.log"), "-drive", disk, timeout=PATIENCE_S)
             console = (new / "console.log").read_text(errors="replace")
             assert "Base image provisioned" in console, console[-4000:]
             new.rename(base)
@@ -60,11 +75,15 @@ def base_image():
 
 
 class Machine:
-    """One device. `card` is the image that `flash` prepares, and `port` is the host's end of its serial line."""
+    """One device. `card` is the image that `flash` prepares.
+
+    `port` is the host's end of its ttyAMA0, and `truth_port` of its ttyS2. The file `display` gets its ttyS1.
+    """
 
     def __init__(self, base, folder):
         self.card, self.ssh_config, self._console = folder / "card.img", folder / "ssh_config", folder / "console.log"
-        self._base, self._folder, self._qemu = base, folder, None
+        self._base, self._folder, self._qemu, self.display = base, folder, None, folder / "display"
+        self._console.touch()
         self._boot = f"{self.card}@@{BOOT_START_SECTOR * 512}"
         output_of("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", base / "root.img", folder / "root.qcow2")
         output_of("ssh-keygen", "-t", "ed25519", "-N", "", "-C", "test", "-f", folder / "key")
@@ -91,13 +110,44 @@ class Machine:
     def ssh(self, command):
         return output_of("ssh", "-F", self.ssh_config, "device", command, timeout=PATIENCE_S).strip()
 
-    def boot(self):
-        """Power on, follow any reboots, and return the first status that the service writes on the serial line."""
+    @contextmanager
+    def memory_logged(self, during):
+        """Log the peak of trackalt's largest process, and the least memory that was available."""
+        command = ["ssh", "-F", self.ssh_config, "device", f"python3 -uc {shlex.quote(WATCH_MEMORY)}"]
+        with tempfile.TemporaryFile("w+") as looks:
+            with subprocess.Popen(command, stdout=looks) as ssh:
+                try:
+                    yield
+                finally:
+                    ssh.terminate()
+            looks.seek(0)
+            seen = looks.read()
+        peaks_kb, available_kb = (map(int, re.findall(rf"{key}:\s+(\d+) kB", seen)) for key in ("HWM", "Available"))
+        log.info("%s: largest process %d kB, least available %d kB", during, max(peaks_kb), min(available_kb))
+
+    def keep(self, name):
+        """Store the running machine's disks beside the base image, as a power cut would leave them."""
+        self.ssh("sync")
+        new = Path(tempfile.mkdtemp(dir=self._base))
+        self._qemu.send_signal(signal.SIGSTOP)
+        output_of("cp", "--sparse=always", "root.qcow2", "card.img", "key", "key.pub", new, cwd=self._folder)
+        self._qemu.send_signal(signal.SIGCONT)
+        new.rename(self._base / name)
+
+    def restore(self, name):
+        """Take the disks that were kept, if there are any."""
+        if kept := list(self._base.glob(f"{name}/*")):
+            output_of("cp", "--sparse=always", *kept, self._folder)
+        return bool(kept)
+
+    def boot(self, until=None):
+        """Power on, follow any reboots, and wait for a status on the serial line, or for `until` in the console."""
         deadline = time.monotonic() + PATIENCE_S
         for _ in range(4):
+            before = len(self.console())
             self._power_on()
             with suppress(serial.SerialException):  # the port goes when the machine reboots
-                return self.status(deadline)
+                return self._await(until, before, deadline) if until else self.status(deadline)
             assert self._qemu.wait(60) == 0, self._qemu.stdout.read()
             self.cut_power()
         pytest.fail(f"The machine keeps rebooting.\n{self.console()[-4000:]}")
@@ -116,6 +166,12 @@ class Machine:
             self._qemu.kill()
             self._qemu.communicate()
             self._qemu = None
+
+    def _await(self, text, start, deadline):
+        with serial.Serial(self.port, timeout=1) as line:
+            while text not in self.console()[start:]:
+                assert time.monotonic() < deadline, self.console()[-4000:]
+                line.read()
 
     def _cmdline(self):
         """What a Pi's firmware and initramfs make of cmdline.txt."""
@@ -139,15 +195,17 @@ class Machine:
             *qemu_command(self._base, self._cmdline(), self._console),
             *("-drive", f"file={self._folder / 'root.qcow2'},format=qcow2,if=virtio"),
             *("-drive", f"file={self.card},format=raw,if=virtio"),
-            *("-serial", "pty"),
+            *("-chardev", "pty,id=feed", "-serial", "chardev:feed"),
+            *("-chardev", f"file,id=display,append=on,path={self.display}", "-device", "pci-serial,chardev=display"),
+            *("-chardev", "pty,id=truth", "-device", "pci-serial,chardev=truth"),
             *("-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{ssh_port}-:22"),
             *("-device", "virtio-net-pci,netdev=net,romfile="),
         ]
         self._qemu = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-        greeting = self._qemu.stdout.readline()
-        port = re.search(r"/dev/pts/\d+", greeting)
-        assert port, greeting
-        self.port = port[0]
+        greeting = self._qemu.stdout.readline() + self._qemu.stdout.readline()
+        ports = {label: port for port, label in re.findall(r"(/dev/pts/\d+) \(label (\w+)\)", greeting)}
+        assert len(ports) == 2, greeting
+        self.port, self.truth_port = ports["feed"], ports["truth"]
 
 
 @pytest.fixture(scope="class")
