@@ -58,12 +58,12 @@ def train(
     `altitude` is "pressure" for a tracker that reports pressure altitude.
     """
     from trackalt_analysis.atmosphere import air_along
-    from trackalt_analysis.matching.match import match
+    from trackalt_analysis.readers.labelled import spool_labelled
     from trackalt_analysis.readers.radar_files import read_radars
-    from trackalt_analysis.readers.recordings import read_labelled
     from trackalt_analysis.readers.tally import Tally
     from trackalt_analysis.screening.odd_truth import screen_truth
     from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude, truth_is_pressure_too
+    from trackalt_analysis.stretches import sample_of
     from trackalt_analysis.truth import RADAR_SITE
     from trackalt_bridge.records import joined
     from trackalt_train.config import CURVES_FILE, RUN_FILE, load_config
@@ -80,8 +80,9 @@ def train(
         inputs = [*chain(*files.values()), *map(Path, _listed(columns) + _listed(config))]
         check_outputs([run / RUN_FILE, run / CURVES_FILE], inputs)
         sites = joined((read_radars(path, None, feed) for path in files.get("radars", ())), RADAR_SITE)
-        updates, truth_log = read_labelled(files["tracks"], files["truth"], tally, feed, truth_datum)
-    matching = match(updates, truth_log)
+        labelled = spool_labelled(files["tracks"], files["truth"], tally, feed, truth_datum)
+    updates, truth_log, matching, left_out = sample_of(labelled)
+    del labelled  # and with it the working files
     log.info(matching.summary())
     if altitude == PRESSURE:
         if truth_is_pressure_too(updates, matching):
@@ -93,15 +94,20 @@ def train(
             refuse_pressure_altitude(updates, matching)
         air, (matching, warnings) = None, screen_truth(updates, matching, odd_truth)
 
+    datum = truth_log.datum
+    del truth_log
+
     # TensorFlow takes seconds to import, so bad input is refused first.
     from trackalt_train import training
     from trackalt_train.curves import save_curves
     from trackalt_train.run_folder import save_run
 
-    trained = training.train(updates, matching, truth_log.datum, sites, settings, seed, air)
+    trained = training.train(updates, matching, datum, sites, settings, seed, air)
     trained.training.columns = feed.columns and feed.columns.to_remember(tally.layout)
     trained.training.source = next(iter(tally.sources), feed.source)
     trained.training.warnings = warnings
+    if left_out:
+        trained.training.left_out = left_out
     save_run(trained, run)
     save_curves(trained, run)
     return trained.training

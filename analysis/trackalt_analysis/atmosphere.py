@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trackalt_analysis import progress
 from trackalt_analysis.by_track import Mask
 from trackalt_analysis.matching.match import Dropped, Matching
+from trackalt_analysis.threads import one_blas_thread
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.records import ANSWER, Floats, Status, Updates
@@ -17,6 +19,7 @@ from trackalt_edge.site_model import INPUT, RADAR, SITE, SiteModel, Stage
 
 # What a model of pressure altitude has in place of its radars' range, and about the bound that it has in known air.
 RANGE_SCALE_M, _BOUND_M = 60_000.0, 40.0
+BATCH_UPDATES = 10_000
 
 
 class Air(NamedTuple):
@@ -44,6 +47,7 @@ class Air(NamedTuple):
         return known
 
 
+@one_blas_thread()
 def air_along(updates: Updates, truth: Truth) -> Air:
     """Through the device's own stage, with no networks before it. The updates are in time order."""
     site, waiting = np.zeros(1, SITE), WaitingTruth(max(len(truth.points), 1))
@@ -57,5 +61,7 @@ def air_along(updates: Updates, truth: Truth) -> Air:
         _BOUND_M,
     )
     answers["status"] = np.where(np.isfinite(updates["alt_m"]), Status.OK, Status.UNUSABLE)
-    stage.adjust(np.ascontiguousarray(updates), estimates, answers)
+    for start in progress.each_of("Fitting the atmosphere", range(0, len(updates), BATCH_UPDATES)):
+        rows = slice(start, start + BATCH_UPDATES)
+        stage.adjust(np.ascontiguousarray(updates[rows]), estimates[rows], answers[rows])
     return Air(answers["correction_m"].copy(), estimates["doubt_m"].copy())

@@ -1,38 +1,58 @@
 """Score a model on a recording against a truth log, through the device's engine."""
 
 import logging
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from trackalt_analysis.matching.match import Dropped, Matching, match
-from trackalt_analysis.readers.recordings import read_labelled
+from trackalt_analysis import progress
+from trackalt_analysis.by_track import Ints
+from trackalt_analysis.matching.flight_paths import NEW_FLIGHT_AFTER_S
+from trackalt_analysis.matching.match import Dropped, MatchCounts, Matching, joined_matchings
+from trackalt_analysis.readers.labelled import Labelled, spool_labelled
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.replay import HEALTH_EVERY_UPDATES, Replay
-from trackalt_analysis.scores import Scores, score
-from trackalt_analysis.screening.odd_truth import find_odd_truth, warnings_of
-from trackalt_analysis.truth import Truth
+from trackalt_analysis.replay import Replay
+from trackalt_analysis.scores import Scores, Scoring
+from trackalt_analysis.screening.odd_truth import Finding, find_odd_truth, warnings_of
+from trackalt_analysis.screening.standing_apart import Part
+from trackalt_analysis.spool import Shelf
+from trackalt_analysis.stretches import matched_pieces, pieces_of
+from trackalt_analysis.threads import one_blas_thread
 from trackalt_bridge.datums import UNSTATED, datum_warning
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
-from trackalt_bridge.records import ANSWER, Answers, Status, Updates, joined
-from trackalt_edge.engine import Engine
+from trackalt_bridge.records import ANSWER, UPDATE, Answers, Status, Updates, joined
 from trackalt_edge.health import Health
 from trackalt_edge.model.file import Model
 
 log = logging.getLogger("trackalt")
 
 OVERLAPS = "This recording overlaps the model's training data in time, so the figures may flatter it."
+# Of a recording in pieces, odd files and nights are looked for among about this many updates.
+SCREENED = 400_000
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some hours of an evaluation, or all of a short one. Flights are numbered across the pieces."""
+
+    updates: Updates
+    matching: Matching
+    answers: Answers
+    old_answers: Answers | None = None
 
 
 @dataclass(frozen=True)
 class OldModel:
-    """Another model's answers to the same updates."""
+    """Another model's scores on the same updates."""
 
     model_id: str
-    answers: Answers
     scores: Scores
 
 
@@ -50,10 +70,11 @@ class Evaluation:
     """A model's answers to a recording, beside the truth."""
 
     model: Model
-    updates: Updates
-    answers: Answers
-    matching: Matching
+    pieces: Sequence[Callable[[], Piece]] = field(repr=False)  # each function fetches one, since all may not fit
+    matching: MatchCounts
     scores: Scores
+    first_time: float
+    last_time: float
     warnings: list[str]
     tracks: Sequence[Path]
     truth: Sequence[Path]
@@ -97,6 +118,7 @@ class Evaluation:
         return "\n".join(lines)
 
 
+@one_blas_thread()
 def evaluate(
     model: Model,
     tracks: Sequence[Path],
@@ -113,40 +135,54 @@ def evaluate(
     """
     if against:
         _refuse_unlike(model, against)
-    updates, truth_log = read_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
-    doubt = datum_warning(model.manifest.datum, truth_log.datum)
-    matching = match(updates, truth_log)
-    log.info(matching.summary())
+    labelled = spool_labelled(tracks, truth, Tally(), model.manifest.training.feed(feed), truth_datum)
+    minutes, shelf, refusals = pieces_of(labelled), Shelf(), list[str]()
+    shelved = [(shelf.put(each), each.matched) for each in matched_pieces(labelled, minutes, refusals)]
+    matchings, thinning = [fetch for fetch, _ in shelved], math.ceil(sum(count for _, count in shelved) / SCREENED)
     from_pressure = model.manifest.training.altitude == PRESSURE
-    heard, without_live = truth_log if from_pressure else None, None
-    if live:
-        heard, matching = _split_aircraft(truth_log, matching)
-        without_live = score(updates, Engine(model).answer(updates), matching.true_alt_m)
-    replay = Replay(model, heard)
-    answers, health = _answers_and_health(replay, updates)
-    if doubt:
-        replay.warnings.once(doubt)
-    if from_pressure:  # days may differ by any amount, so the truth is held against the corrected altitudes
-        lifted = updates.copy()
-        lifted["alt_m"] = np.where(answers["status"] == Status.OK, answers["corrected_alt_m"], np.nan)
-        replay.warnings.once(*warnings_of(find_odd_truth(lifted, matching)))
-    else:
-        replay.warnings.once(*warnings_of(find_odd_truth(updates, matching, answers)))
-    if overlaps := _overlaps_training(model, updates):
-        replay.warnings.once(OVERLAPS)
-    scores = score(updates, answers, matching.true_alt_m)
+    unheard = _every_third_aircraft(matchings) if live else np.zeros(0, np.int64)
+    heard = labelled.truth.without(unheard) if live or from_pressure else None
+
+    replay, scoring, health = Replay(model, heard), Scoring(), list[Health]()
+    old_replay, old_scoring = against and Replay(against, heard), Scoring()
+    deaf_replay, deaf_scoring = Replay(model) if live else None, Scoring()
+    numbers, counts, pieces = _FlightNumbers(), [], list[Callable[[], Piece]]()
+    screening = _Screening(from_pressure, thinning if len(minutes) > 1 else 0)
+    for own, fetch in progress.each_of("Answering", list(zip(minutes, matchings, strict=True))):
+        updates, matching, is_last = labelled.updates(own), fetch(), own is minutes[-1]
+        if live:
+            matching = matching.without((matching.flight >= 0) & ~np.isin(matching.aircraft, unheard), Dropped.HEARD)
+        matching = numbers.continued(matching, updates) if len(minutes) > 1 else matching
+        counts.append(matching.counts)
+        answers, old_answers = replay.answer(updates, health), None
+        scoring.add(updates, answers, matching.true_alt_m, is_last)
+        if deaf_replay:
+            deaf_scoring.add(updates, deaf_replay.answer(updates, warns=False), matching.true_alt_m, is_last)
+        if old_replay:
+            old_answers = old_replay.answer(updates, warns=False)
+            old_scoring.add(updates, old_answers, matching.true_alt_m, is_last)
+        screening.add(updates, matching, answers)
+        pieces.append(partial(_piece, labelled, own, shelf.put((matching, answers, old_answers))))
+
+    total, span = _in_all(counts), (labelled.tracks.first_time, labelled.tracks.last_time)
+    log.info(total.summary())
+    overlaps = _overlaps_training(model, *span)
+    doubts = [datum_warning(model.manifest.datum, labelled.truth.datum), *refusals, *screening.warnings()]
+    replay.warnings.once(*filter(None, doubts), *[OVERLAPS] * overlaps)
     old = None
-    if against:
-        engine = Replay(against, heard).engine
-        old_answers = engine.answer(updates)
-        old = OldModel(against.manifest.model_id, old_answers, score(updates, old_answers, matching.true_alt_m))
-        doubts = [datum_warning(against.manifest.datum, truth_log.datum), *engine.health().warnings]
-        doubts += [OVERLAPS] * _overlaps_training(against, updates)
+    if against and old_replay:
+        old = OldModel(against.manifest.model_id, old_scoring.scores())
+        doubts = [datum_warning(against.manifest.datum, labelled.truth.datum), *old_replay.engine.health().warnings]
+        doubts += [OVERLAPS] * _overlaps_training(against, *span)
         replay.warnings.once(*(f"For the old model: {each}" for each in doubts if each))
-    warnings = list(replay.warnings)
+    warnings, without_live = list(replay.warnings), deaf_scoring.scores() if live else None
     return Evaluation(
-        model, updates, answers, matching, scores, warnings, tracks, truth, overlaps, without_live, old, health
+        model, pieces, total, scoring.scores(), *span, warnings, tracks, truth, overlaps, without_live, old, health
     )
+
+
+def _piece(labelled: Labelled, minutes: Ints, fetch: Callable[[], tuple[Matching, Answers, Answers | None]]) -> Piece:
+    return Piece(labelled.updates(minutes), *fetch())
 
 
 def _refuse_unlike(model: Model, old: Model) -> None:
@@ -163,24 +199,88 @@ def _refuse_unlike(model: Model, old: Model) -> None:
         )
 
 
-def _answers_and_health(replay: Replay, updates: Updates) -> tuple[Answers, list[Health]]:
-    answers, health = [], []
-    for start in range(0, len(updates), HEALTH_EVERY_UPDATES):
-        answers.append(replay.answer(updates[start : start + HEALTH_EVERY_UPDATES]))
-        health.append(replay.engine.health())
-    return joined(answers, ANSWER), health
-
-
-def _overlaps_training(model: Model, updates: Updates) -> bool:
+def _overlaps_training(model: Model, first_time: float, last_time: float) -> bool:
     training = model.manifest.training
-    return bool(updates["time"][0] <= training.last_time and training.first_time <= updates["time"][-1])
+    return first_time <= training.last_time and training.first_time <= last_time
 
 
-def _split_aircraft(truth: Truth, matching: Matching) -> tuple[Truth, Matching]:
-    """Every third aircraft, in the order of their first matches, is not heard and is scored."""
-    matched, first = np.unique(matching.aircraft[matching.flight >= 0], return_index=True)
-    if len(matched) < 3:
+def _every_third_aircraft(matchings: list[Callable[[], Matching]]) -> Ints:
+    """In the order of their first matches. These are not heard, and are scored."""
+    firsts = [pd.unique(matching.aircraft[matching.flight >= 0]) for matching in (fetch() for fetch in matchings)]
+    if len(matched := pd.unique(np.concatenate(firsts))) < 3:
         raise InputError(f"--live needs three aircraft or more, and {len(matched)} matched. Give a longer recording.")
-    unheard = matched[np.argsort(first)][2::3]
-    heard = replace(truth, points=truth.points[~np.isin(truth.points["aircraft"], unheard)])
-    return heard, matching.without((matching.flight >= 0) & ~np.isin(matching.aircraft, unheard), Dropped.HEARD)
+    return np.asarray(matched[2::3])
+
+
+def _in_all(parts: list[MatchCounts]) -> MatchCounts:
+    """The gate and the clock are those of the median piece."""
+    some = [each for each in parts if np.isfinite(each.gate_m)]
+    return MatchCounts(
+        sum(each.matched for each in parts),
+        max(each.flights for each in parts),
+        sum((Counter(each.dropped) for each in parts), Counter()),
+        sum(each.truth_spikes for each in parts),
+        float(np.median([each.gate_m for each in some])),
+        any(each.moved for each in some),
+        round(float(np.median([each.truth_ahead_s for each in some])), 2),
+    )
+
+
+class _FlightNumbers:
+    """A flight that is cut between two pieces keeps its number."""
+
+    def __init__(self) -> None:
+        self._count, self._latest = 0, dict[int, tuple[int, float]]()  # by aircraft: its flight, and its last time
+
+    def continued(self, matching: Matching, updates: Updates) -> Matching:
+        rows = np.flatnonzero(matching.flight >= 0)
+        table = pd.DataFrame({"aircraft": matching.aircraft[rows], "time": updates["time"][rows]})
+        flights = table.groupby(matching.flight[rows], sort=False).agg(
+            aircraft=("aircraft", "first"), start=("time", "first"), end=("time", "last")
+        )
+        numbers = np.full(matching.flights + 1, -1)  # the last stands for no flight
+        for own, aircraft, start, end in flights.itertuples():
+            number, last = self._latest.get(aircraft, (0, -math.inf))
+            if start - last > NEW_FLIGHT_AFTER_S:
+                number, self._count = self._count, self._count + 1
+            numbers[own], self._latest[aircraft] = number, (number, end)
+        return replace(matching, flight=numbers[matching.flight])
+
+
+class _Screening:
+    """Looks for odd flights in each piece, and for odd files and nights among one flight in `thinning` of them all.
+
+    With a `thinning` of 0, the one piece is all there is.
+    """
+
+    def __init__(self, from_pressure: bool, thinning: int) -> None:
+        self._from_pressure, self._thinning = from_pressure, thinning
+        self._findings: list[Finding] = []
+        self._kept: list[Piece] = []
+
+    def add(self, updates: Updates, matching: Matching, answers: Answers) -> None:
+        findings = self._found(updates, matching, answers)
+        if self._thinning:
+            findings = [replace(each, rows=each.rows[:0].copy()) for each in findings if each.part == Part.FLIGHT]
+            rows = (matching.flight >= 0) & (matching.flight % self._thinning == 0)
+            rows &= np.cumsum(rows) <= 2 * matching.matched / self._thinning  # one flight may be most of a recording
+            self._kept.append(Piece(updates[rows], matching.among(rows), answers[rows]))
+        self._findings += findings
+
+    def warnings(self) -> list[str]:
+        if kept := self._kept:
+            updates, answers = (
+                joined((each.updates for each in kept), UPDATE),
+                joined((each.answers for each in kept), ANSWER),
+            )
+            findings = self._found(updates, joined_matchings([each.matching for each in kept]), answers)
+            self._findings += [each for each in findings if each.part != Part.FLIGHT]
+            kept.clear()
+        return warnings_of(self._findings)
+
+    def _found(self, updates: Updates, matching: Matching, answers: Answers) -> list[Finding]:
+        if not self._from_pressure:
+            return find_odd_truth(updates, matching, answers)
+        lifted = updates.copy()  # days may differ by any amount, so the truth is held against the corrected altitudes
+        lifted["alt_m"] = np.where(answers["status"] == Status.OK, answers["corrected_alt_m"], np.nan)
+        return find_odd_truth(lifted, matching)

@@ -13,7 +13,7 @@ from trackalt_analysis.readers.radar_files import read_radars
 from trackalt_analysis.readers.source import TITLES, Source
 from trackalt_analysis.readers.sources import files_of, hold_truth, identify
 from trackalt_analysis.readers.tally import NothingUsable, Tally
-from trackalt_analysis.readers.truth_reading import read_truth
+from trackalt_analysis.readers.truth_reading import spool_truth
 from trackalt_bridge.columns.column_map import RADAR_COLUMNS, TRUTH_COLUMNS, FileKind
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed
@@ -126,7 +126,7 @@ def _with_option(feed: Feed) -> str:
 def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspection:
     tally = Tally()
     try:
-        truth = read_truth([path], tally, feed, datum)
+        truth = spool_truth([path], tally, feed, datum)
     except NothingUsable:
         if not tally.refusal or not tally.records or path.is_dir():
             raise
@@ -139,8 +139,8 @@ def _truth(path: Path, source: Source, feed: Feed, datum: str | None) -> Inspect
         len(truth.aircraft_ids),
         TRUTH_COLUMNS,
         datum=truth.datum,
-        start_time=float(truth.points["time"][0]),
-        end_time=float(truth.points["time"][-1]),
+        start_time=truth.points.first_time,
+        end_time=truth.points.last_time,
         advice="as --truth, with tracks of the same time and place",
     )
 

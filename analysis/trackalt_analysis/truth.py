@@ -30,7 +30,7 @@ class Truth:
 
     def heard(self) -> Heard:
         """As a receiver would give it to the engine."""
-        points, keys = self.points, aircraft_keys(self.aircraft_ids)
-        return heard_points(
-            keys[points["aircraft"]], *(points[name] for name in ("time", "lat_deg", "lon_deg", "alt_m"))
-        )
+        points = self.points
+        present, which = np.unique(points["aircraft"], return_inverse=True)
+        keys = aircraft_keys([self.aircraft_ids[number] for number in present])
+        return heard_points(keys[which], *(points[name] for name in ("time", "lat_deg", "lon_deg", "alt_m")))

@@ -17,6 +17,7 @@ import pandas as pd
 
 from benchmarks.speed import runtimes
 from benchmarks.speed.feeds import truth_lines
+from benchmarks.speed.large import large
 from benchmarks.speed.links import PipeRun, Site
 from benchmarks.speed.setting import LINKS, PEERS, Setting, flights, in_turns
 from trackalt_bridge.errors import InputError
@@ -288,5 +289,5 @@ def peer_runtimes(setting: Setting) -> Rows:
 
 TABLES: dict[str, Callable[[Setting], Rows]] = {
     table.__name__.replace("_", "-"): table
-    for table in (throughput, formats, whole_site, latency, tracks, footprint, correct, breakdown, peer_runtimes)
+    for table in (throughput, formats, whole_site, latency, tracks, footprint, correct, large, breakdown, peer_runtimes)
 }

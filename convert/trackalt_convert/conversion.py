@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 
+from trackalt_analysis import progress
 from trackalt_analysis.by_track import Ints
 from trackalt_analysis.scores import rms, rmse_gain_interval, score
 from trackalt_bridge.errors import InputError
@@ -35,6 +36,8 @@ CONFIDENCE, REFINING_CONFIDENCE = 0.95, 0.8
 SAMPLE_UPDATES = 256
 # A bound that follows the model must be this much narrower on average than one for all, which cannot run wild.
 FLAT_PREFERENCE = 1.1
+# What follows the folds' trials takes about as long as this many of them.
+MEASURING_TRIALS = 4
 
 
 def _gains_without_any_flight(own_m: Floats, other_m: Floats, flight: Ints) -> bool:
@@ -70,11 +73,14 @@ def choose_stage(
 
 
 def _judge(
-    run: Run, final: Converted, names: dict[Stage, str], forced: Stage | None, manifest: Manifest
+    run: Run, final: Converted, names: dict[Stage, str], forced: Stage | None, manifest: Manifest, reach: progress.Reach
 ) -> dict[str, float]:
     """Fill in the manifest's figures, and return the site's settings."""
     examples, held_out = run.examples, np.any(run.split.folds, axis=0)
-    trials = [Trial(Converted.of(fit, run.config), run) for fit in run.fold_fits]
+    trials, count = [], len(run.fold_fits)
+    for done, fit in enumerate(run.fold_fits, 1):
+        trials.append(Trial(Converted.of(fit, run.config), run))
+        reach(done / (count + MEASURING_TRIALS))
     folds = list(zip(trials, run.split.folds, strict=True))
 
     def pooled(settings: list[dict[str, float]], in_float: bool = False) -> Answers:
@@ -111,6 +117,7 @@ def _judge(
     if stage <= Stage.CONSTANT and flat_m < FLAT_PREFERENCE * pooled(settings[1:])["bound95_m"][held_out].mean():
         settings = [own | {"flat_bound_m": flat_m} for own in settings]
 
+    reach((count + MEASURING_TRIALS / 2) / (count + MEASURING_TRIALS))
     scores = score(examples.updates, pooled(settings[1:]), np.where(held_out, examples.true_alt_m, np.nan))
     manifest.held_out = run.split.flights_in(held_out, examples.updates["time"])
     manifest.tracker_rmse_m, manifest.int8_rmse_m = scores.tracker_rmse_m, scores.corrected_rmse_m
@@ -134,7 +141,8 @@ def convert(run: Run, stages: str | None = None, coral: bool = False) -> Model:
     manifest = Manifest(stages="", reason="set with --stages", datum=run.training.datum, training=run.training)
     settings: dict[str, float] = {"stage": forced or Stage.NONE, "validated": forced is not None}
     if run.split.folds:
-        settings = _judge(run, final, names, forced, manifest)
+        with progress.step("Converting") as reach:
+            settings = _judge(run, final, names, forced, manifest, reach)
     elif forced is None:
         manifest.reason = "no correction could be checked, so every answer is `outside`"
         settings["flat_bound_m"] = flat_bound_m(run.examples.correction_m[run.examples.labelled])

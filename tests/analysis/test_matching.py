@@ -112,13 +112,13 @@ def test_spikes_in_a_climb_are_dropped(rows):
     points = aircraft(alt_m=1000 + 15 * LOGGED)
     points["alt_m"][rows] += 120
     found = match(track(), log(points))
-    assert found.truth_spikes == len(rows)
+    assert found.counts.truth_spikes == len(rows)
     assert np.nanmax(np.abs(found.true_alt_m - (1000 + 15 * SEEN))) < 0.1
 
 
 def test_hard_manoeuvres_are_kept_and_interpolated_closely():
     found = match(track(), log(aircraft(alt_m=2000 + 300 * np.sin(LOGGED / 10))))
-    assert found.truth_spikes == 0
+    assert found.counts.truth_spikes == 0
     assert np.abs(found.true_alt_m - 2000 - 300 * np.sin(SEEN / 10))[2:-2].max() < 1
 
 

@@ -6,7 +6,7 @@ from trackalt import api
 from trackalt_analysis.pairs_file import write_pairs
 
 CHANGED = ["=1+1", "+41", "-a", "@SUM(A1)", "007", "4e1234", "1-2", "MAR1", "true", "123456789012345678"]
-UNCHANGED = ["17", "3c6444", "FIN12", "a,b", "Märta", "Mavic 3"]
+UNCHANGED = ["17", "3c6444", "FIN12", "a,b", 'a"b', "Märta", "Mavic 3"]
 
 
 @pytest.fixture(scope="module")

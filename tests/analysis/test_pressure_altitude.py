@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 from trackalt import api
-from trackalt_analysis.evaluation import Evaluation
+from trackalt_analysis.evaluation import Evaluation, Piece
+from trackalt_analysis.judging.comparison import comparison_of
 from trackalt_analysis.matching.match import match
 from trackalt_analysis.report import charts, write_report
-from trackalt_analysis.report.places import placed_samples_of
+from trackalt_analysis.report.breakdowns import Breakdowns
 from trackalt_analysis.scores import score
 from trackalt_analysis.screening.pressure_altitude import refuse_pressure_altitude, truth_is_pressure_too
 from trackalt_analysis.simulator import SUMMER, WINTER, Air, Scenario, simulate, simulate_site
@@ -118,12 +119,13 @@ def test_report_shows_the_air_and_nothing_of_radars(winter, tmp_path):
     answers = np.zeros(len(updates), ANSWER)
     answers["correction_m"], answers["bound95_m"] = above_m(WINTER, updates["alt_m"]), 70
     scores = score(updates, answers, matching.true_alt_m)
-    evaluation = Evaluation(model, updates, answers, matching, scores, [], [Path("a.csv")], [Path("b.csv")], False)
+    pieces, span = [lambda: Piece(updates, matching, answers)], updates["time"][[0, -1]]
+    evaluation = Evaluation(model, pieces, matching.counts, scores, *span, [], [Path("a.csv")], [Path("b.csv")], False)
     write_report(evaluation, tmp_path / "report.html")
     words = re.sub('src="[^"]*"', "", (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert "other aircraft's truth" in words and "Against height" in words and "Against time" in words
     assert not re.search("(?i)radar|elevation|SNR|answered again", words)
-    samples = placed_samples_of(evaluation)
+    samples = Breakdowns(evaluation, comparison_of(evaluation)).samples
     assert 150 < np.ptp(samples["east_km"]) < 500
     _, real, given = charts.field_by_height(samples).axes[0].lines
     assert given.get_xdata() == pytest.approx(above_m(WINTER, given.get_ydata()), abs=2)

@@ -14,8 +14,9 @@ from scipy.stats import binomtest
 
 from trackalt_analysis.evaluation import evaluate
 from trackalt_analysis.judging import comparison
-from trackalt_analysis.report import breakdowns, write_report
-from trackalt_analysis.report.places import placed_samples_of, radar_places_km
+from trackalt_analysis.report import write_report
+from trackalt_analysis.report.breakdowns import Breakdowns
+from trackalt_analysis.report.places import radar_places_km
 from trackalt_analysis.scores import rms
 from trackalt_bridge.records import REQUIRED_COLUMNS
 from trackalt_edge.model.manifest import RadarBias
@@ -27,9 +28,13 @@ def evaluation(model, site):
     return evaluate(model, [site / "test-tracks.csv.gz"], [site / "test-truth.csv.gz"])
 
 
+def breakdowns_of(evaluation):
+    return Breakdowns(evaluation, comparison.comparison_of(evaluation))
+
+
 @pytest.fixture
 def samples(evaluation):
-    return placed_samples_of(evaluation)
+    return breakdowns_of(evaluation).samples
 
 
 def page_of(evaluation, folder):
@@ -84,7 +89,7 @@ def test_report_that_would_lose_an_input_or_cannot_be_written_is_refused_first(t
 
 
 def test_intervals_agree_with_resampling_the_flights_one_by_one(samples):
-    compared = comparison.compare(samples)
+    compared = comparison.compare([samples])
     flights = [samples["after_m"][samples["flight"] == each] for each in np.unique(samples["flight"])]
     drawn = []
     for picks in np.random.default_rng(5).integers(len(flights), size=(600, len(flights))):
@@ -97,15 +102,15 @@ def test_intervals_agree_with_resampling_the_flights_one_by_one(samples):
 @pytest.mark.parametrize("harmed", [0, 3])
 def test_share_of_flights_made_worse_has_the_exact_interval(samples, harmed):
     samples["after_m"] = samples["before_m"] * np.where(samples["flight"] < harmed, 1.2, 1.05)
-    compared = comparison.compare(samples)
+    compared = comparison.compare([samples])
     assert compared.flights_worse.value == harmed / compared.flights
     assert compared.flights_worse.interval == pytest.approx(tuple(binomtest(harmed, compared.flights).proportion_ci()))
 
 
 def test_stages_share_the_whole_gain(evaluation, samples):
-    tracker, constant, physics, network = breakdowns.stage_gains(evaluation, samples)
-    assert tracker.rmse_m == evaluation.scores.tracker_rmse_m
-    assert network.rmse_m == evaluation.scores.corrected_rmse_m
+    tracker, constant, physics, network = breakdowns_of(evaluation).stage_gains()
+    assert tracker.rmse_m == pytest.approx(evaluation.scores.tracker_rmse_m)
+    assert network.rmse_m == pytest.approx(evaluation.scores.corrected_rmse_m)
     offset_m = evaluation.model.site_model.site["constant_m"][0]
     assert constant.rmse_m == pytest.approx(rms(samples["before_m"] - offset_m), rel=0.02)
     assert physics.rmse_m < constant.rmse_m
@@ -137,7 +142,8 @@ def test_model_with_no_known_radar_says_that_its_geometry_is_a_guess(model, eval
 
 
 def test_one_flight_of_five_columns_with_markup_for_an_id_stays_text(model, evaluation, samples, tmp_path):
-    own = evaluation.updates[samples["row"][samples["flight"] == np.bincount(samples["flight"]).argmax()]]
+    piece = evaluation.pieces[0]()
+    own = piece.updates[piece.matching.flight == np.bincount(samples["flight"]).argmax()]
     table = pd.DataFrame({name: "<script>$x$" if name == "track_id" else own[name] for name in REQUIRED_COLUMNS})
     table.to_csv(tmp_path / "a&b.csv", index=False)
     page = page_of(evaluate(model, [tmp_path / "a&b.csv"], evaluation.truth), tmp_path)
@@ -149,14 +155,16 @@ def test_one_flight_of_five_columns_with_markup_for_an_id_stays_text(model, eval
 
 
 def test_site_astride_the_180th_meridian_has_the_same_map(evaluation, samples):
-    moved = dataclasses.replace(evaluation, model=editable(evaluation.model), updates=evaluation.updates.copy())
-    turn_deg, radars = 180 - np.median(moved.updates["lon_deg"]), moved.model.site_model.radars
-    moved.updates["lon_deg"] = (moved.updates["lon_deg"] + turn_deg + 180) % 360 - 180
+    piece = evaluation.pieces[0]()
+    moved = dataclasses.replace(evaluation, model=editable(evaluation.model), pieces=[lambda: piece])
+    turn_deg, radars = 180 - np.median(piece.updates["lon_deg"]), moved.model.site_model.radars
+    piece.updates["lon_deg"] = (piece.updates["lon_deg"] + turn_deg + 180) % 360 - 180
     for name in ("position_m", "east", "north", "up"):
         radars[name] = Rotation.from_euler("z", turn_deg, degrees=True).apply(radars[name].copy())
-    assert np.ptp(moved.updates["lon_deg"]) > 350
+    assert np.ptp(piece.updates["lon_deg"]) > 350
+    moved_samples = breakdowns_of(moved).samples
     for name in ("east_km", "north_km", "range_km", "elevation_deg"):
-        np.testing.assert_allclose(placed_samples_of(moved)[name], samples[name], atol=1e-6)
+        np.testing.assert_allclose(moved_samples[name], samples[name], atol=1e-6)
     np.testing.assert_allclose(radar_places_km(radars), radar_places_km(evaluation.model.site_model.radars), atol=1e-6)
 
 

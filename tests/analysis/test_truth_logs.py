@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.readers.recordings import read_labelled
+from trackalt_analysis.readers.labelled import read_labelled
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.columns.column_map import Column, ColumnMap

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from trackalt_analysis.evaluation import evaluate
+from trackalt_analysis.judging.comparison import compare
 from trackalt_analysis.judging.samples import samples_of
 from trackalt_analysis.judging.verdict import verdict_of
 from trackalt_bridge.errors import InputError
@@ -28,34 +29,38 @@ def evaluation(model, recording):
 
 @pytest.fixture
 def samples(evaluation):
-    return samples_of(evaluation)
+    return samples_of(evaluation.pieces[0]())
+
+
+def verdict_on(evaluation, samples):
+    return verdict_of(evaluation, compare([samples]))
 
 
 @pytest.mark.parametrize(
     ("scale", "tone", "finding"),
-    [(0.5, "good", "gain"), (1.0, "open", "no_clear_gain"), (1.005, "open", "no_clear_gain"), (1.5, "bad", "harm")],
+    [(0.5, "good", "gain"), (-1.0, "open", "no_clear_gain"), (1.005, "open", "no_clear_gain"), (1.5, "bad", "harm")],
 )
 def test_verdict_follows_the_interval(evaluation, samples, scale, tone, finding):
     samples["after_m"], samples["bound95_m"] = scale * samples["before_m"], 1e6
-    verdict = verdict_of(evaluation, samples)
+    verdict = verdict_on(evaluation, samples)
     assert (verdict.tone, verdict.findings, verdict.passed) == (tone, [finding], tone != "bad")
 
 
 def test_bound_that_clearly_fails_outweighs_a_gain(evaluation, samples):
     samples["bound95_m"] /= 4
-    verdict = verdict_of(evaluation, samples)
+    verdict = verdict_on(evaluation, samples)
     assert not verdict.passed and verdict.findings == ["bounds_fail", "gain"]
 
 
 @pytest.mark.parametrize(("updates", "finding"), [(50, "too_few_flights"), (200, "harm")])
 def test_one_long_flight_can_show_gross_harm(evaluation, samples, updates, finding):
     samples["after_m"], samples["bound95_m"], samples["flight"] = 2.5 * samples["before_m"], 1, 0
-    assert verdict_of(evaluation, samples[:updates]).findings == [finding]
+    assert verdict_on(evaluation, samples[:updates]).findings == [finding]
 
 
 def test_four_flights_with_a_moderate_loss_pass_and_the_rise_is_said(evaluation, samples):
     samples["after_m"], samples["bound95_m"] = 1.5 * samples["before_m"], 1
-    verdict = verdict_of(evaluation, samples[samples["flight"] < 4])
+    verdict = verdict_on(evaluation, samples[samples["flight"] < 4])
     assert verdict.passed and verdict.findings == ["too_few_flights"] and "RMSE rose" in verdict.sentences[0]
 
 
@@ -64,14 +69,13 @@ def test_six_flights_seldom_fail_a_model_that_is_as_good_as_the_tracker(evaluati
     few["flight"], few["bound95_m"] = np.arange(60) // 10, 1.96
     for _ in range(60):
         few["before_m"], few["after_m"] = random.normal(size=(2, 6)).repeat(10, axis=1)
-        failed += not verdict_of(evaluation, few).passed
+        failed += not verdict_on(evaluation, few).passed
     assert failed <= 3
 
 
-def test_recording_with_no_correction_is_called_so(evaluation):
-    untouched = dataclasses.replace(evaluation, answers=evaluation.answers.copy())
-    untouched.answers["correction_m"], untouched.answers["bound95_m"] = 0, 1e6
-    verdict = verdict_of(untouched)
+def test_recording_with_no_correction_is_called_so(evaluation, samples):
+    samples["after_m"], samples["bound95_m"] = samples["before_m"], 1e6
+    verdict = verdict_on(evaluation, samples)
     assert verdict.passed and verdict.headline.startswith("Nothing in this")
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from tests.cli.test_site_recording import lines, readsb
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.readers.recordings import read_labelled, read_tracks
+from trackalt_analysis.readers.labelled import read_labelled
+from trackalt_analysis.readers.recordings import read_tracks
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, Feed

@@ -11,7 +11,7 @@ import pytest
 
 from trackalt.cli.main import cli
 from trackalt_analysis.inspection import inspect_file
-from trackalt_analysis.readers.recordings import read_labelled
+from trackalt_analysis.readers.labelled import read_labelled
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_reading import read_truth
 from trackalt_bridge.errors import InputError

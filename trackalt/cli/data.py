@@ -8,6 +8,7 @@ import click
 
 from trackalt.cli.command import INPUT, command, show
 from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option
+from trackalt.cli.progress import show_progress
 from trackalt_bridge.feed import PRESSURE, Feed
 
 
@@ -31,6 +32,7 @@ def inspect(file: Path, feed: Feed, altitude: str, truth_datum: str | None, as_j
     else:
         from trackalt_analysis.inspection import inspect_file
 
+        show_progress()
         inspection = inspect_file(file, dataclasses.replace(feed, altitude=altitude), truth_datum)
         show(msgspec.json.encode(inspection) if as_json else inspection.describe())
 

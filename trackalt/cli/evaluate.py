@@ -9,6 +9,7 @@ import click
 from trackalt import api
 from trackalt.cli.command import INPUT, OUTPUT, command, show
 from trackalt.cli.options import feed_options, json_option, truth_datum_option, truth_option
+from trackalt.cli.progress import show_progress
 from trackalt_bridge.feed import Feed
 
 log = logging.getLogger("trackalt")
@@ -42,14 +43,17 @@ def evaluate(
     The exit status is 1 if the model does harm, does not fit, has bounds that clearly fail, or is clearly worse
     than OLD.
     """
+    from trackalt_analysis.judging.comparison import comparison_of
     from trackalt_analysis.judging.figures import figures_of
     from trackalt_analysis.judging.verdict import verdict_of
     from trackalt_analysis.pairs_file import write_pairs
 
+    show_progress()
     evaluation = api.evaluate(model, tracks, truth or None, feed, truth_datum, live=live, against=against)
-    verdict = verdict_of(evaluation)
+    compared = comparison_of(evaluation)
+    verdict = verdict_of(evaluation, compared)
     if as_json:
-        show(json.dumps(figures_of(evaluation, verdict)))
+        show(json.dumps(figures_of(evaluation, compared, verdict)))
     else:
         table = evaluation.table()
         unsaid = [sentence for sentence in verdict.sentences if sentence not in table]
@@ -60,7 +64,7 @@ def evaluate(
     if report:
         from trackalt_analysis.report import write_report
 
-        write_report(evaluation, report)
+        write_report(evaluation, report, compared=compared)
         log.info("Wrote %s.", report)
     if not verdict.passed:
         raise SystemExit(1)

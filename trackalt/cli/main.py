@@ -14,7 +14,7 @@ from trackalt_bridge.errors import InputError, printable
 # What the train extra installs, by the names that are imported.
 HOST_LIBRARIES = (
     *("jinja2", "keras", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "tensorflow"),
-    *("pymavlink", "pynmea2", "python_calamine", "pyulog"),
+    *("pymavlink", "pynmea2", "python_calamine", "pyulog", "threadpoolctl"),
 )
 # As a shell reports SIGPIPE. Status 0 would hide a failed check from `set -o pipefail`.
 OUTPUT_CLOSED = 141

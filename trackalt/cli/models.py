@@ -12,6 +12,7 @@ import msgspec
 from trackalt import api
 from trackalt.cli.command import INPUT, OUTPUT, PATH, command, show
 from trackalt.cli.options import altitude_option, feed_options, json_option, truth_datum_option, truth_option
+from trackalt.cli.progress import show_progress
 from trackalt_bridge.feed import Feed
 from trackalt_bridge.overwriting import check_outputs
 from trackalt_bridge.ports.names import STANDARD_STREAM, PortName
@@ -52,6 +53,7 @@ def train(
     as_json: bool,
 ) -> None:
     """Learn a site's altitude error from TRACKS (files, or folders of them) and a truth log."""
+    show_progress()
     training = api.train(
         tracks, truth or None, run, radars, config, preset, seed, feed, truth_datum, odd_truth, altitude=altitude
     )
@@ -71,6 +73,7 @@ def train(
 @json_option
 def convert(run: Path, model: Path, stages: str | None, coral: bool, as_json: bool) -> None:
     """Make an int8 model file from a training RUN."""
+    show_progress()
     manifest = api.convert(run, model, stages, coral)
     show(msgspec.json.encode(manifest) if as_json else f"{manifest.describe()}\nWrote {model}.")
 
@@ -109,6 +112,7 @@ def correct(
         [*paths, *filter(None, [status])], [model, tracks, *live_truth, *click.get_current_context().params["columns"]]
     )
     loaded = load_model(model)
+    show_progress(bar=len(names) == len(paths) or not sys.stdout.isatty())  # a bar would mix with the answers
     with ExitStack() as stack:
         files = [
             sys.stdout.buffer if name.address == STANDARD_STREAM else stack.enter_context(replacing(Path(name.address)))

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.by_track import Ints, Mask
+from trackalt_analysis.progress import Reach, part_of, unwatched
 from trackalt_analysis.scores import rms, window_mean
 from trackalt_bridge.records import Floats
-from trackalt_edge.estimation.estimator import Estimator
+from trackalt_edge.estimation.estimator import Estimator, blank_estimates
 from trackalt_edge.site_model import SiteModel
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
@@ -29,6 +30,8 @@ FOLD_EFFORT = 0.4
 USUAL_SETS_PER_UNUSUAL, USUAL_SETS_PER_MANOEUVRING = 3, 6
 # Rows whose sigma is beyond this many times the tracker's RMSE count less: a few would drown out all the others.
 WIDEST_RMSES = 1.5
+# About these shares of a fit's time have passed after the physics stage, and before and after the epochs.
+PHYSICS_DONE, EPOCHS_DONE = 0.25, (0.5, 0.95)
 
 
 @dataclass
@@ -44,17 +47,17 @@ class _Material:
     @classmethod
     def of(cls, model: SiteModel, sets: list[FlightSet]) -> "_Material":
         site = model.site[0]
-        parts = [
-            (
-                *Estimator(model).estimate(each.flights.updates),
-                each.flights.correction_m,
-                window_mean(np.abs(each.flights.correction_m), each.flights.track),
-                each.emphasis(site["uses_plots"]),
-            )
-            for each in sets
-            if len(each.flights)
-        ]
-        material = cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        sets = [each for each in sets if len(each.flights)]
+        # The features are most of training's memory, so they are written in place.
+        estimates, features, feature_rows = blank_estimates(sum(len(each.flights) for each in sets))
+        parts, at = [], 0
+        for each in sets:
+            flights = each.flights
+            Estimator(model).estimate_into(flights.updates, estimates[at:], features[at:])
+            window_error_m = window_mean(np.abs(flights.correction_m), flights.track)
+            parts.append((flights.correction_m, window_error_m, each.emphasis(site["uses_plots"])))
+            at += len(flights)
+        material = cls(estimates, feature_rows, *(np.concatenate(column) for column in zip(*parts, strict=True)))
         material.emphasis["weight"] *= (
             np.minimum(WIDEST_RMSES * site["tracker_rmse_m"] / material.estimates["sigma_m"], 1) ** 2
         )
@@ -81,7 +84,7 @@ def _fit_window_error(
 ) -> Svm:
     estimates = material.estimates[rows]
     excess = (material.window_error_m[rows] - estimates["window_error_m"]) / estimates["window_sigma_m"]
-    inputs = scaled_inputs(model.window_inputs, material.features[rows])
+    inputs = scaled_inputs(model.window_inputs, material.features)[rows]
     return fit_svm(inputs, excess, estimates["window_sigma_m"], config, random)
 
 
@@ -98,12 +101,13 @@ class ModelFitter:
     trainer_for: Callable[[int], NetworkTrainer]
     from_pressure: bool = False
 
-    def fit(self, held_out: Mask | None = None, stop_after: int | None = None) -> FloatModel:
+    def fit(self, held_out: Mask | None = None, stop_after: int | None = None, reach: Reach = unwatched) -> FloatModel:
         """Learn from all flights but those `held_out`. `stop_after` is as for `NetworkTrainer.fit`."""
         config, random = self.config, np.random.default_rng(self.seed)
         real = self.examples if held_out is None else self.examples.labelled_only_in(~held_out)
         effort = 1.0 if held_out is None else FOLD_EFFORT
         model = fit_site(real, self.flight, self.sites, self.fields, config, random, effort)
+        reach(PHYSICS_DONE)
         if self.from_pressure:
             open_to_all_air(model)
         material = _Material.of(model, _sets(model, real, config, random))
@@ -118,8 +122,10 @@ class ModelFitter:
             emphasis = FlightSet(self.examples.labelled_only_in(held_out)).emphasis(model.site["uses_plots"][0])
             check = Lesson.of(inputs[real_rows], estimates[real_rows], before_m, emphasis, unit_m)
         lesson = Lesson.of(inputs, estimates, material.wanted_m, material.emphasis, unit_m)
-        weights, curves = self.trainer_for(inputs.shape[1]).fit(lesson, check, random, effort, stop_after)
+        trainer, epochs = self.trainer_for(inputs.shape[1]), part_of(reach, *EPOCHS_DONE)
+        weights, curves = trainer.fit(lesson, check, random, effort, stop_after, epochs)
 
+        del inputs, lesson, check
         taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
         return FloatModel(
             model, weights, _fit_window_error(model, material, taught, config, random), curves, rms(after_m)

@@ -3,14 +3,17 @@
 import functools
 import logging
 import math
+from itertools import pairwise
 
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_analysis import progress
 from trackalt_analysis.atmosphere import Air
 from trackalt_analysis.matching.match import Matching
 from trackalt_analysis.scores import rms
+from trackalt_analysis.threads import one_blas_thread
 from trackalt_bridge.feed import PRESSURE, RADAR
 from trackalt_bridge.records import OPTIONAL_COLUMNS, Updates
 from trackalt_bridge.values import radar_name
@@ -18,7 +21,7 @@ from trackalt_edge.estimation.column_checks import Check
 from trackalt_edge.model.manifest import FoldScore, Training
 from trackalt_train.config import Config
 from trackalt_train.examples import Examples
-from trackalt_train.model_fit import ModelFitter
+from trackalt_train.model_fit import FOLD_EFFORT, ModelFitter
 from trackalt_train.networks.fit import NetworkTrainer
 from trackalt_train.physics.radar_report import radar_biases
 from trackalt_train.physics.radar_sites import radar_sites
@@ -58,6 +61,7 @@ def _fields_to_use(updates: Updates, from_pressure: bool, radar_count: int, conf
     return [name for name in OPTIONAL_COLUMNS if name in fields]
 
 
+@one_blas_thread()
 def train(
     updates: Updates,
     matching: Matching,
@@ -96,15 +100,19 @@ def train(
     trainer_for = functools.cache(lambda inputs: NetworkTrainer(inputs, config))
     fitter = ModelFitter(examples, split.flight, sites, fields, config, seed, trainer_for, from_pressure=bool(air))
     fold_fits, fold_scores = [], []
-    for number, rows in enumerate(split.folds, 1):
-        held_out = split.flights_in(rows, updates["time"])
-        log.info("Fitting without fold %d of %d: %s.", number, len(split.folds), held_out)
-        fold_fits.append(fitter.fit(held_out=rows))
-        errors_m = rms((true_alt_m - updates["alt_m"])[rows]), fold_fits[-1].physics_rmse_m
-        log.info("  RMSE on that fold alone: tracker %.1f m, physics stage %.1f m.", *errors_m)
-        fold_scores.append(FoldScore(held_out, *errors_m))
-    log.info("Fitting the model to all %s updates.", f"{np.count_nonzero(examples.labelled):,}")
-    fit = fitter.fit(stop_after=max((each.curves.stopped_after for each in fold_fits), default=None))
+    efforts = np.cumsum([0.0, *[FOLD_EFFORT**0.5] * len(split.folds), 1.0])  # much of a fit does not shrink with it
+    with progress.step("Training") as reach:
+        parts = [progress.part_of(reach, *shares) for shares in pairwise(efforts / efforts[-1])]
+        for number, (rows, part) in enumerate(zip(split.folds, parts, strict=False), 1):
+            held_out = split.flights_in(rows, updates["time"])
+            log.info("Fitting without fold %d of %d: %s.", number, len(split.folds), held_out)
+            fold_fits.append(fitter.fit(held_out=rows, reach=part))
+            errors_m = rms((true_alt_m - updates["alt_m"])[rows]), fold_fits[-1].physics_rmse_m
+            log.info("  RMSE on that fold alone: tracker %.1f m, physics stage %.1f m.", *errors_m)
+            fold_scores.append(FoldScore(held_out, *errors_m))
+        log.info("Fitting the model to all %s updates.", f"{np.count_nonzero(examples.labelled):,}")
+        stop_after = max((each.curves.stopped_after for each in fold_fits), default=None)
+        fit = fitter.fit(stop_after=stop_after, reach=parts[-1])
 
     if skipped := [check.name.lower() for check in Check if fit.site_model.site["skipped_checks"][0] >> check & 1]:
         log.warning(

@@ -1,28 +1,30 @@
 """Tracker against corrected in numbers, with intervals from resampling whole flights."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaincinv, ndtri, stdtrit
 
-from trackalt_analysis.by_track import Ints, in_order_of_appearance
+from trackalt_analysis import progress
+from trackalt_analysis.by_track import Ints
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.judging.samples import Samples, is_within_bound
-from trackalt_analysis.scores import (
-    WORSE_RATIO,
-    interval,
-    percentile_m,
-    resampled_means,
-    resampled_totals,
-    rms,
-    rmse_gain_interval,
-)
-from trackalt_bridge.records import Floats
+from trackalt_analysis.judging.samples import Samples, is_within_bound, samples_of
+from trackalt_analysis.scores import WORSE_RATIO, interval, percentile_m, resampled_totals, sorted_sizes
+from trackalt_analysis.spool import Shelf
+from trackalt_analysis.threads import one_blas_thread
+from trackalt_bridge.errors import InputError
+from trackalt_bridge.records import Floats, Status
 from trackalt_bridge.values import radar_name
 
 # Resampled percentiles are read from a histogram with edges at these quantiles, closer together in the tail.
 EDGE_QUANTILES = np.append(1 - np.geomspace(1, 1e-4, 400), 1.0)
 MOST_RADAR_ROWS = 32
+# Should the column hold something else than radars, each piece keeps the sums of only its commonest values.
+MOST_RADARS_SUMMED = 1024
+# More flights than this are dealt into so many lots, which are resampled whole. That gives the same spread.
+MOST_LOTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,6 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    updates: int
-    flights: int
-    measures: list[Measure]
-    gain_m: Estimate  # of RMSE
-    flights_worse: Estimate  # a share
-    coverage95: Estimate
-
-
-@dataclass(frozen=True)
 class Group:
     """Some of the samples, summed up."""
 
@@ -62,57 +54,83 @@ class Group:
     coverage95: float
 
     @classmethod
-    def of(cls, name: str, samples: Samples) -> "Group":
-        errors_m = rms(samples["before_m"]), rms(samples["after_m"])
-        return cls(name, len(samples), *errors_m, samples["bound95_m"].mean(), is_within_bound(samples).mean())
+    def of(cls, name: str, sums: pd.Series) -> "Group":
+        means = sums / sums["updates"]
+        errors_m = np.sqrt(means["before_m2"]), np.sqrt(means["after_m2"])
+        return cls(name, int(sums["updates"]), *errors_m, means["bound95_m"], means["held"])
 
 
 class Flights:
-    """Figures with their intervals over these flights."""
+    """Figures with their intervals, from each flight's sums."""
 
-    def __init__(self, flight: Ints) -> None:
-        self.flight = in_order_of_appearance(flight)
-        self.sizes = np.bincount(self.flight)
+    def __init__(self, sums: pd.DataFrame) -> None:
+        """A row for each flight, under its number."""
+        self.sums, self.sizes = sums, sums["updates"].to_numpy()
+        self._lot = np.arange(len(sums)) % MOST_LOTS
 
-    def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.flight, values).astype(float)
+    def _resampled_means(self, *sums: pd.Series) -> Floats:
+        totals = resampled_totals(np.transpose([np.bincount(self._lot, each) for each in (self.sizes, *sums)])).T
+        return totals[1:] / totals[0]
 
     def _estimate(self, value: float, resampled: Floats) -> Estimate:
         return Estimate(float(value), interval(resampled) if len(self.sizes) > 1 else None)
 
-    def mean(self, values: Floats) -> Estimate:
-        return self._estimate(values.mean(), resampled_means(self.flight, values))
+    def mean(self, sums: pd.Series) -> Estimate:
+        return self._estimate(sums.sum() / self.sizes.sum(), self._resampled_means(sums))
 
-    def rms(self, values: Floats) -> Estimate:
-        return self._estimate(rms(values), np.sqrt(resampled_means(self.flight, values**2)))
+    def rmse_m(self, squares_m2: pd.Series) -> float:
+        return float(np.sqrt(squares_m2.sum() / self.sizes.sum()))
 
-    def percentile(self, errors_m: Floats, share: float) -> Estimate:
-        edges_m = np.unique(np.quantile(np.abs(errors_m), EDGE_QUANTILES, method="higher"))
-        counts = np.zeros((len(self.sizes), len(edges_m)))
-        np.add.at(counts, (self.flight, np.searchsorted(edges_m, np.abs(errors_m))), 1.0)
+    def rms(self, squares_m2: pd.Series) -> Estimate:
+        return self._estimate(self.rmse_m(squares_m2), np.sqrt(self._resampled_means(squares_m2)))
+
+    def gain_m(self, before_m2: pd.Series, after_m2: pd.Series) -> Estimate:
+        """Of RMSE. It is paired: each resample takes the same flights for both."""
+        before_m, after_m = np.sqrt(self._resampled_means(before_m2, after_m2))
+        gain_m = self._estimate(self.rmse_m(before_m2) - self.rmse_m(after_m2), before_m - after_m)
+        return _allowing_for_few(gain_m, self.sizes)
+
+    def percentiles(self, parts: list[Callable[[], tuple[Ints, Floats]]], *shares: float) -> list[Estimate]:
+        """Each function fetches some updates' flights and errors."""
+        sizes_m = sorted_sizes((fetch()[1] for fetch in parts), int(self.sizes.sum()))
+        edges_m = np.unique(sizes_m[np.ceil(EDGE_QUANTILES * (len(sizes_m) - 1)).astype(int)])
+        counts = np.zeros((self._lot.max() + 1, len(edges_m)))
+        for flight, errors_m in (fetch() for fetch in parts):
+            lot = self._lot[np.searchsorted(self.sums.index, flight)]
+            np.add.at(counts, (lot, np.searchsorted(edges_m, np.abs(errors_m))), 1.0)
         below = resampled_totals(counts.cumsum(axis=1))
-        return self._estimate(percentile_m(errors_m, share), edges_m[np.argmax(below > share * below[:, -1:], axis=1)])
+        return [
+            self._estimate(percentile_m(sizes_m, share), edges_m[np.argmax(below > share * below[:, -1:], axis=1)])
+            for share in shares
+        ]
 
 
-def _allowing_for_few(estimate: Estimate, flight: Ints, least: float = -np.inf, most: float = np.inf) -> Estimate:
+@dataclass(frozen=True)
+class Comparison:
+    updates: int
+    flights: int
+    measures: list[Measure]
+    gain_m: Estimate  # of RMSE
+    flights_worse: Estimate  # a share
+    coverage95: Estimate
+    over_old_m: Estimate | None  # the old model's RMSE less this one's, if there is an old one
+    corrects: bool  # whether any update was changed
+    by_radar: list[Group]  # of the latest plot; only the busiest
+    by_status: list[Group]
+    by_flight: Flights = field(repr=False)
+
+
+def _allowing_for_few(estimate: Estimate, sizes: Floats, least: float = -np.inf, most: float = np.inf) -> Estimate:
     """Resampling a few flights gives too narrow an interval, so widen it as Student's t does the normal one.
 
     Short flights beside a long one count for less than one each, by Kish's effective sample size.
     """
     if estimate.interval is None:
         return estimate
-    sizes = np.bincount(flight).astype(float)
     count = max(sizes.sum() ** 2 / (sizes**2).sum(), 2.0)
     widening = np.sqrt(count / (count - 1)) * stdtrit(count - 1, 0.975) / ndtri(0.975)
     low, high = np.clip(estimate.value + widening * (np.array(estimate.interval) - estimate.value), least, most)
     return Estimate(estimate.value, (float(low), float(high)))
-
-
-def rmse_gain_m(before_m: Floats, after_m: Floats, flight: Ints) -> Estimate:
-    """Paired: each resample takes the same flights for both."""
-    interval_m = rmse_gain_interval(before_m, after_m, flight)
-    gain_m = Estimate(rms(before_m) - rms(after_m), interval_m if np.isfinite(interval_m).all() else None)
-    return _allowing_for_few(gain_m, flight)
 
 
 def _share(count: int, flights: int) -> Estimate:
@@ -122,37 +140,62 @@ def _share(count: int, flights: int) -> Estimate:
     return Estimate(count / flights, (float(low), float(high)) if flights > 1 else None)
 
 
-def compare(samples: Samples) -> Comparison:
-    flights = Flights(samples["flight"])
-    before_m, after_m = errors_m = samples["before_m"], samples["after_m"]
-    measures = [
-        Measure("RMSE", *map(flights.rms, errors_m)),
-        Measure("Bias", *map(flights.mean, errors_m)),
-        Measure("P95", *(flights.percentile(each_m, 0.95) for each_m in errors_m)),
-        Measure("P99", *(flights.percentile(each_m, 0.99) for each_m in errors_m)),
-    ]
-    worse = flights.sums(after_m**2) > WORSE_RATIO**2 * flights.sums(before_m**2)
-    return Comparison(
-        len(samples),
-        len(worse),
-        measures,
-        rmse_gain_m(before_m, after_m, samples["flight"]),
-        _share(int(worse.sum()), len(worse)),
-        _allowing_for_few(flights.mean(is_within_bound(samples).astype(float)), flights.flight, 0, 1),
+def _summands(samples: Samples) -> pd.DataFrame:
+    errors_m = {name: samples[name] for name in ("before_m", "after_m", "old_m")}
+    return pd.DataFrame(
+        {
+            "updates": 1.0,
+            **errors_m,
+            **{f"{name}2": each_m**2 for name, each_m in errors_m.items()},
+            "bound95_m": samples["bound95_m"],
+            "held": is_within_bound(samples).astype(float),
+            "changed": (samples["before_m"] != samples["after_m"]).astype(float),
+        }
     )
 
 
-def gain_over_old_m(evaluation: Evaluation, samples: Samples) -> Estimate | None:
-    """The old model's RMSE less this one's, if there is an old one."""
-    if not evaluation.against:
-        return None
-    old_m = samples["before_m"] - np.nan_to_num(evaluation.against.answers["correction_m"][samples["row"]])
-    return rmse_gain_m(old_m, samples["after_m"], samples["flight"])
+@one_blas_thread()
+def comparison_of(evaluation: Evaluation) -> Comparison:
+    return compare(samples_of(fetch()) for fetch in progress.each_of("Comparing", evaluation.pieces))
 
 
-def by_radar(samples: Samples) -> list[Group]:
-    """By the radar of the latest plot; only the busiest, should the column hold something else."""
-    radar_id = samples["radar_id"]
-    ids, counts = np.unique(radar_id[np.isfinite(radar_id)], return_counts=True)
-    busiest = np.sort(ids[np.argsort(-counts)[:MOST_RADAR_ROWS]])
-    return [Group.of(radar_name(each), samples[radar_id == each]) for each in busiest]
+def compare(parts: Iterable[Samples]) -> Comparison:
+    """Of all these samples, with only one part in memory at a time."""
+    sums: dict[str, list[pd.DataFrame]] = {"flight": [], "radar_id": [], "status": []}
+    errors_m: dict[str, list[Callable[[], tuple[Ints, Floats]]]] = {"before_m": [], "after_m": []}
+    shelf, has_old = Shelf(), False
+    for samples in filter(len, parts):
+        summands, has_old = _summands(samples), not np.isnan(samples["old_m"][0])
+        for key, tables in sums.items():
+            table = summands.groupby(samples[key]).sum()
+            tables.append(table.nlargest(MOST_RADARS_SUMMED, "updates") if key == "radar_id" else table)
+        for name, own in errors_m.items():
+            own.append(shelf.put((samples["flight"], samples[name])))
+    if not sums["flight"]:
+        raise InputError("No matched update has an altitude, so there is nothing to judge. Check the alt_m column.")
+    total, radars, statuses = (pd.concat(tables).groupby(level=0).sum() for tables in sums.values())
+    flights, radars = (
+        Flights(total),
+        radars[np.isfinite(radars.index)].nlargest(MOST_RADAR_ROWS, "updates").sort_index(),
+    )
+
+    p95, p99 = zip(*(flights.percentiles(own, 0.95, 0.99) for own in errors_m.values()), strict=True)
+    measures = [
+        Measure("RMSE", flights.rms(total["before_m2"]), flights.rms(total["after_m2"])),
+        Measure("Bias", flights.mean(total["before_m"]), flights.mean(total["after_m"])),
+        Measure("P95", *p95),
+        Measure("P99", *p99),
+    ]
+    return Comparison(
+        int(flights.sizes.sum()),
+        len(total),
+        measures,
+        flights.gain_m(total["before_m2"], total["after_m2"]),
+        _share(int((total["after_m2"] > WORSE_RATIO**2 * total["before_m2"]).sum()), len(total)),
+        _allowing_for_few(flights.mean(total["held"]), flights.sizes, 0, 1),
+        flights.gain_m(total["old_m2"], total["after_m2"]) if has_old else None,
+        bool(total["changed"].any()),
+        [Group.of(radar_name(radar_id), own) for radar_id, own in radars.iterrows()],
+        [Group.of(Status(status).name.lower(), own) for status, own in statuses.iterrows()],
+        flights,
+    )

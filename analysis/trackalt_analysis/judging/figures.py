@@ -3,29 +3,27 @@
 from dataclasses import asdict, fields
 
 from trackalt_analysis.evaluation import Drift, Evaluation
-from trackalt_analysis.judging.comparison import Comparison, Group, by_radar, compare, gain_over_old_m
-from trackalt_analysis.judging.samples import Samples, is_of_pressure, samples_of
+from trackalt_analysis.judging.comparison import Comparison, Group
+from trackalt_analysis.judging.samples import is_of_pressure
 from trackalt_analysis.judging.verdict import Verdict
 
 
-def figures_of(evaluation: Evaluation, verdict: Verdict) -> dict[str, object]:
-    samples = samples_of(evaluation)
-    compared = compare(samples)
+def figures_of(evaluation: Evaluation, compared: Comparison, verdict: Verdict) -> dict[str, object]:
     figures = asdict(evaluation.scores) | {
         "warnings": evaluation.warnings,
         "model_id": evaluation.model.manifest.model_id,
-        "first_time": float(evaluation.updates["time"][0]),
-        "last_time": float(evaluation.updates["time"][-1]),
+        "first_time": evaluation.first_time,
+        "last_time": evaluation.last_time,
         "flights": compared.flights,
         "flights_worse": compared.flights_worse.value,
         "gain_m": compared.gain_m.value,
         "verdict": asdict(verdict),
         "intervals": _intervals(compared),
-        "by_radar": {} if is_of_pressure(evaluation) else _radars(evaluation, samples),
+        "by_radar": {} if is_of_pressure(evaluation) else _radars(evaluation, compared),
     }
     if evaluation.without_live:
         figures["without_live"] = asdict(evaluation.without_live)
-    if (old := evaluation.against) and (gain_m := gain_over_old_m(evaluation, samples)):
+    if (old := evaluation.against) and (gain_m := compared.over_old_m):
         paired = {"model_id": old.model_id, "gain_m": gain_m.value, "intervals": {"gain_m": gain_m.interval}}
         figures["against"] = asdict(old.scores) | paired
     return figures
@@ -40,9 +38,9 @@ def _intervals(compared: Comparison) -> dict[str, tuple[float, float] | None]:
     return intervals
 
 
-def _radars(evaluation: Evaluation, samples: Samples) -> dict[str, dict[str, object]]:
+def _radars(evaluation: Evaluation, compared: Comparison) -> dict[str, dict[str, object]]:
     """Every radar has every key, with None for what the recording does not show."""
-    groups, drifts = {group.name: group for group in by_radar(samples)}, evaluation.drifts()
+    groups, drifts = {group.name: group for group in compared.by_radar}, evaluation.drifts()
     radars = {}
     for name in [*groups, *drifts]:
         own = {each.name: getattr(groups.get(name), each.name, None) for each in fields(Group) if each.name != "name"}

@@ -5,17 +5,14 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from trackalt_analysis.by_track import track_numbers
-from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.scores import window_mean
-from trackalt_bridge.errors import InputError
+from trackalt_analysis.evaluation import Evaluation, Piece
 from trackalt_bridge.feed import PRESSURE
 
 SAMPLE = np.dtype(
     [
         *((name, "i8") for name in ("row", "flight", "status")),
         *((name, "f8") for name in ("time", "true_alt_m", "radar_id", "snr_db", "bound95_m")),
-        *((name, "f8") for name in ("before_m", "after_m")),  # true minus reported altitude
+        *((name, "f8") for name in ("before_m", "after_m", "old_m")),  # true minus reported altitude
         *((name, "f8") for name in ("real_window_m", "window_error_m")),
         *((name, "f8") for name in ("east_km", "north_km")),  # of the first radar, if any, so no meridian cuts the map
         *((name, "f8") for name in ("range_km", "elevation_deg", "aspect_deg")),
@@ -25,13 +22,11 @@ SAMPLE = np.dtype(
 Samples: TypeAlias = NDArray[np.void]
 
 
-def samples_of(evaluation: Evaluation) -> Samples:
-    """The same updates as `score` counts, with empty answers taken the same way. Places are left blank."""
-    updates, answers, matching = evaluation.updates, evaluation.answers, evaluation.matching
+def samples_of(piece: Piece) -> Samples:
+    """The updates that `Scoring` counts, with empty answers taken alike. What only charts need is left blank."""
+    updates, answers, matching = piece.updates, piece.answers, piece.matching
     before_m = matching.true_alt_m - updates["alt_m"]
     rows = np.flatnonzero(np.isfinite(before_m))
-    if not len(rows):
-        raise InputError("No matched update has an altitude, so there is nothing to judge. Check the alt_m column.")
     samples = np.zeros(len(rows), SAMPLE)
     samples["row"], samples["flight"], samples["status"] = rows, matching.flight[rows], answers["status"][rows]
     samples["true_alt_m"], samples["before_m"] = matching.true_alt_m[rows], before_m[rows]
@@ -40,7 +35,8 @@ def samples_of(evaluation: Evaluation) -> Samples:
         samples[name] = updates[name][rows]
     for name in ("bound95_m", "window_error_m"):
         samples[name] = np.nan_to_num(answers[name][rows])
-    samples["real_window_m"] = window_mean(np.abs(samples["before_m"]), track_numbers(updates[rows]))
+    old_m = np.nan if piece.old_answers is None else np.nan_to_num(piece.old_answers["correction_m"][rows])
+    samples["old_m"] = samples["before_m"] - old_m
     return samples
 
 

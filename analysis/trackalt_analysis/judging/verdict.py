@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.judging.comparison import Comparison, Estimate, compare, gain_over_old_m
-from trackalt_analysis.judging.samples import Samples, is_of_pressure, samples_of
+from trackalt_analysis.judging.comparison import Comparison, Estimate, comparison_of
+from trackalt_analysis.judging.samples import is_of_pressure
 from trackalt_edge.estimation.reasons import Reason
 from trackalt_edge.site_model import Stage
 
@@ -65,10 +65,9 @@ class Verdict:
     sentences: list[str]
 
 
-def verdict_of(evaluation: Evaluation, samples: Samples | None = None) -> Verdict:
+def verdict_of(evaluation: Evaluation, compared: Comparison | None = None) -> Verdict:
     """The one verdict of the text, the JSON, the report and the exit status."""
-    samples = samples_of(evaluation) if samples is None else samples
-    compared = compare(samples)
+    compared = compared or comparison_of(evaluation)
     finding, headline, details = _on_correction(evaluation, compared)
     found = {finding: headline}
     if misfit := _misfit(evaluation):
@@ -77,7 +76,7 @@ def verdict_of(evaluation: Evaluation, samples: Samples | None = None) -> Verdic
     if (held := _sound_interval(coverage, compared)) and held[1] < LEAST_COVERAGE:
         found[Finding.BOUNDS_FAIL] = f"The 95% bound fails: it held for only {coverage.value:.1%} of updates."
     details += _on_bound(evaluation, compared)
-    if over_old_m := gain_over_old_m(evaluation, samples):
+    if over_old_m := compared.over_old_m:
         if _is_clear_loss(over_old_m, compared):
             found[Finding.WORSE_THAN_OLD] = "This model is clearly worse than the old one."
         details.append(_on_old(over_old_m, compared))
@@ -113,7 +112,7 @@ def _misfit(evaluation: Evaluation) -> str | None:
         return f"the engine refused to correct it for about {share:.0%} of the recording"
     outside = evaluation.health[-1].outside
     counts = {name: outside.get(name, 0) for name in (reason.name.lower() for reason in FEED_REASONS)}
-    if (share := sum(counts.values()) / len(evaluation.updates)) >= UNFIT_OUTSIDE_SHARE:
+    if (share := sum(counts.values()) / evaluation.scores.updates) >= UNFIT_OUTSIDE_SHARE:
         return f"{share:.0%} of updates are `outside`, mostly for the reason `{max(counts, key=counts.__getitem__)}`"
     return None
 
@@ -126,7 +125,7 @@ def _on_correction(evaluation: Evaluation, compared: Comparison) -> tuple[Findin
     if not pressure and evaluation.model.site_model.site["stage"][0] == Stage.NONE:
         only = "The model only estimates how large the error is."
         return Finding.CORRECTS_NOTHING, "This model corrects nothing.", [stays, only]
-    if not (abs(evaluation.answers["correction_m"]) > 0).any():
+    if not compared.corrects:
         needs = ["Check that several aircraft are heard at once."] * pressure
         return Finding.CORRECTS_NOTHING, "Nothing in this recording was corrected.", [stays, *needs]
 

@@ -17,6 +17,8 @@ BRIDGED_PERIODS = 3.5
 SPIKE_NEIGHBOURS = 6
 SPIKE_FLOOR_M = 25.0  # above three steps of 25 ft
 SPIKE_SPREADS = 5.0
+# Judged so many at a time, since each takes some 400 bytes meanwhile.
+SPIKE_BATCH = 1 << 15
 # Flights are indexed by where they are in each slot of time.
 SLOT_S = 10.0
 CANDIDATES = 4
@@ -41,7 +43,7 @@ class FlightPaths:
         bridged_s = np.clip(BRIDGED_PERIODS * period_s, *BRIDGED_S)
         spike = _spikes(time, points["alt_m"], run_numbers(flight, time, bridged_s))
 
-        self.spikes = int(spike.sum())
+        self.spike_times = time[spike]
         self.points = points[~spike]
         self._flight, self._time, self._alt_m = flight[~spike], time[~spike], points["alt_m"][~spike]
         self._stretch = run_numbers(self._flight, self._time, bridged_s[~spike])
@@ -110,15 +112,26 @@ def _spikes(time: Floats, alt_m: Floats, stretch: Ints) -> Mask:
     widens the limit.
     """
     first, end = run_bounds(stretch)
-    rows = np.flatnonzero(end - first > SPIKE_NEIGHBOURS)
-    start = np.clip(rows - SPIKE_NEIGHBOURS // 2, first[rows], end[rows] - SPIKE_NEIGHBOURS - 1)
+    judged, spike = np.flatnonzero(end - first > SPIKE_NEIGHBOURS), np.zeros(len(time), bool)
+    for rows in np.array_split(judged, len(judged) // SPIKE_BATCH + 1):
+        start = np.clip(rows - SPIKE_NEIGHBOURS // 2, first[rows], end[rows] - SPIKE_NEIGHBOURS - 1)
+        spike[rows] = _stands_out(time, alt_m, rows, start)
+    return spike
+
+
+def _stands_out(time: Floats, alt_m: Floats, rows: Ints, start: Ints) -> Mask:
+    """Each row, from the neighbours that begin at its `start`."""
     others = start[:, None] + np.arange(SPIKE_NEIGHBOURS)
     others += others >= rows[:, None]
     away_s, above_m = time[others] - time[rows, None], alt_m[others] - alt_m[rows, None]
-    climb_mps = np.median(np.diff(above_m) / np.diff(away_s), axis=1, keepdims=True)
-    misses_m = above_m - climb_mps * away_s
-    miss_m = np.median(misses_m, axis=1)
-    spread_m = np.median(np.abs(misses_m - miss_m[:, None]), axis=1)
-    spike = np.zeros(len(time), bool)
-    spike[rows] = np.abs(miss_m) > SPIKE_FLOOR_M + SPIKE_SPREADS * spread_m
-    return spike
+    climb_mps = _medians(np.diff(above_m) / np.diff(away_s))
+    misses_m = above_m - climb_mps[:, None] * away_s
+    miss_m = _medians(misses_m)
+    spread_m = _medians(np.abs(misses_m - miss_m[:, None]))
+    return np.asarray(np.abs(miss_m) > SPIKE_FLOOR_M + SPIKE_SPREADS * spread_m)
+
+
+def _medians(values: Floats) -> Floats:
+    """Of each short row. Sorting is several times as fast as `np.median`."""
+    ordered, count = np.sort(values, axis=1), values.shape[1]
+    return np.asarray((ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2)

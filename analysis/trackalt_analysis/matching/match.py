@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,15 +51,52 @@ class Dropped(Enum):
     """Why an update has no true altitude."""
 
     NO_TRUTH = "with no truth nearby"
-    MADE_UP = "marked as simulated or a test"
     MOVES_OTHERWISE = "near a flight but not moving with it"
-    ABSURD_HEIGHT = "like clutter in height or length, with no motion to tell by"
     PASSING = "near a flight only in passing"
+    ABSURD_HEIGHT = "like clutter in height or length, with no motion to tell by"
     TWO_AIRCRAFT = "about as close to two aircraft"
     TWO_TRACKS = "with another track as close to the aircraft"
+    MADE_UP = "marked as simulated or a test"
+    REFUSED = "in stretches that could not be matched"
     ODD_FLIGHT = "of flights that stand apart"
     UNKNOWN_AIR = "while too little was heard to know the atmosphere"
     HEARD = "of aircraft that were heard as live truth"
+
+
+REASONS = list(Dropped)
+KEPT = len(REASONS)
+# The fields of a `Matching` that have a value for each update.
+BY_UPDATE = ("true_alt_m", "flight", "miss_m", "aircraft", "log", "reason")
+
+
+class NothingMatches(InputError):
+    """No track follows any aircraft of the truth."""
+
+
+@dataclass(frozen=True)
+class MatchCounts:
+    """What matching kept and dropped."""
+
+    matched: int
+    flights: int
+    dropped: Mapping[Dropped, int]  # updates
+    truth_spikes: int  # truth points left out
+    gate_m: float
+    moved: bool
+    truth_ahead_s: float
+
+    def summary(self) -> str:
+        """In one line."""
+        counts = [f"{count:,} {reason.value}" for reason, count in self.dropped.items() if count]
+        counts += [f"{self.truth_spikes:,} truth spikes"] * bool(self.truth_spikes)
+        side = "ahead of" if self.truth_ahead_s > 0 else "behind"
+        clock = f" The truth's clock is {abs(self.truth_ahead_s):g} s {side} the tracker's, which is allowed for."
+        still = " No matched track moves far enough to tell it from clutter: check them with `evaluate --pairs`."
+        return (
+            f"Matched {self.matched:,} of {self.matched + sum(self.dropped.values()):,} updates to {self.flights:,} "
+            f"flight{'s' * (self.flights != 1)}, with a gate of {self.gate_m:,.0f} m. "
+            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}{still * (not self.moved)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -72,8 +110,8 @@ class Matching:
     log: Ints  # indexes `logs`, if the truth came from files
     aircraft_ids: Sequence[str]
     logs: Sequence[Path]
-    dropped: Mapping[Dropped, int]  # updates
-    truth_spikes: int  # truth points left out
+    reason: NDArray[np.int8]  # indexes REASONS, or is KEPT
+    spike_times: Floats  # of the truth points left out
     gate_m: float
     moved: bool  # whether any track was seen to move with its aircraft
     truth_ahead_s: float  # found from the paths, and allowed for
@@ -88,25 +126,41 @@ class Matching:
         """How many flights they belong to."""
         return int(self.flight.max()) + 1
 
+    @property
+    def dropped(self) -> dict[Dropped, int]:
+        return dict(zip(REASONS, np.bincount(self.reason, minlength=KEPT).tolist(), strict=False))
+
+    @property
+    def counts(self) -> MatchCounts:
+        settings = self.gate_m, self.moved, self.truth_ahead_s
+        return MatchCounts(self.matched, self.flights, self.dropped, len(self.spike_times), *settings)
+
+    def among(self, rows: Mask | slice) -> "Matching":
+        """The flights keep their numbers."""
+        return replace(self, **{name: getattr(self, name)[rows].copy() for name in BY_UPDATE})
+
     def without(self, odd: Mask, reason: Dropped = Dropped.ODD_FLIGHT) -> "Matching":
         """With no truth for these updates, which are whole flights."""
         flight, kept = np.full(len(odd), -1, np.int64), (self.flight >= 0) & ~odd
         flight[kept] = in_order_of_appearance(self.flight[kept])
-        dropped = {**self.dropped, reason: int(odd.sum())}
-        return replace(self, true_alt_m=np.where(kept, self.true_alt_m, np.nan), flight=flight, dropped=dropped)
+        why = np.where(odd, np.int8(REASONS.index(reason)), self.reason)
+        return replace(self, true_alt_m=np.where(kept, self.true_alt_m, np.nan), flight=flight, reason=why)
 
     def summary(self) -> str:
-        """What was kept and dropped, in one line."""
-        counts = [f"{count:,} {reason.value}" for reason, count in self.dropped.items() if count]
-        counts += [f"{self.truth_spikes:,} truth spikes"] * bool(self.truth_spikes)
-        side = "ahead of" if self.truth_ahead_s > 0 else "behind"
-        clock = f" The truth's clock is {abs(self.truth_ahead_s):g} s {side} the tracker's, which is allowed for."
-        still = " No matched track moves far enough to tell it from clutter: check them with `evaluate --pairs`."
-        return (
-            f"Matched {self.matched:,} of {len(self.flight):,} updates to {self.flights:,} "
-            f"flight{'s' * (self.flights != 1)}, with a gate of {self.gate_m:,.0f} m. "
-            f"Left out: {', '.join(counts) or 'nothing'}.{clock * bool(self.truth_ahead_s)}{still * (not self.moved)}"
-        )
+        return self.counts.summary()
+
+
+def unmatched(count: int, truth: Truth, reason: Dropped) -> Matching:
+    nothing, nobody, why = np.full(count, np.nan), np.full(count, -1), np.full(count, REASONS.index(reason), np.int8)
+    return Matching(
+        nothing, nobody, nothing, nobody, nobody, truth.aircraft_ids, truth.logs, why, np.zeros(0), np.nan, False, 0.0
+    )
+
+
+def joined_matchings(parts: Sequence[Matching]) -> Matching:
+    """End to end, with the first one's settings."""
+    columns: dict[str, Any] = {name: np.concatenate([getattr(each, name) for each in parts]) for name in BY_UPDATE}
+    return replace(parts[0], **columns)
 
 
 def match(updates: Updates, truth: Truth) -> Matching:
@@ -142,14 +196,15 @@ def match(updates: Updates, truth: Truth) -> Matching:
         Dropped.TWO_AIRCRAFT: pairs,
         Dropped.TWO_TRACKS: pairs[clear],
     }
-    last = np.zeros(len(updates), np.int64)
-    for number, passed in enumerate([*reached.values(), kept], 1):
-        last[passed["update"]] = number
-    counts = np.bincount(last, minlength=len(reached) + 1).tolist()
-    dropped = dict(zip([Dropped.NO_TRUTH, *reached], counts, strict=False)) | {Dropped.MADE_UP: count - len(real)}
+    reason = np.full(count, REASONS.index(Dropped.MADE_UP), np.int8)
+    reason[real] = REASONS.index(Dropped.NO_TRUTH)
+    for why, passed in reached.items():
+        reason[real[passed["update"]]] = REASONS.index(why)
+    reason[real[kept["update"]]] = KEPT
     if not len(kept):
-        cause = _why_none_kept(dropped) or why_nothing_matches(updates, paths, pairing.nearest_m, pairing.near_m)
-        raise InputError(f"no track matches the truth. {cause}")
+        cause = _why_none_kept({REASONS[each] for each in np.unique(reason)})
+        cause = cause or why_nothing_matches(updates, paths, pairing.nearest_m, pairing.near_m)
+        raise NothingMatches(f"no track matches the truth. {cause}")
 
     points = paths.point_before(kept["flight"], time[kept["update"]])
     true_m = paths.alt_m(kept["flight"], time[kept["update"]])
@@ -167,23 +222,23 @@ def match(updates: Updates, truth: Truth) -> Matching:
         log,
         truth.aircraft_ids,
         truth.logs,
-        dropped,
-        paths.spikes,
+        reason,
+        paths.spike_times,
         gate_m,
         bool((kept["motion"] == Motion.ALIKE).any()),
         ahead_s,
     )
 
 
-def _why_none_kept(dropped: Mapping[Dropped, int]) -> str | None:
-    if dropped[Dropped.TWO_AIRCRAFT] or dropped[Dropped.TWO_TRACKS]:
+def _why_none_kept(reasons: set[Dropped]) -> str | None:
+    if reasons & {Dropped.TWO_AIRCRAFT, Dropped.TWO_TRACKS}:
         return "Each is about as close to two aircraft, or shares one with another track. Give each flight once."
-    if dropped[Dropped.ABSURD_HEIGHT]:
+    if Dropped.ABSURD_HEIGHT in reasons:
         return (
             "Those that stay near an aircraft are short, or lie far below or above it, like clutter. "
             "Give a flight that the radar follows as it moves."
         )
-    if dropped[Dropped.MOVES_OTHERWISE]:
+    if Dropped.MOVES_OTHERWISE in reasons:
         return (
             "Those that come near an aircraft do not move with it, so they are clutter or other targets. "
             "Check that the radar saw the aircraft, and check its position, its heading and both clocks."

@@ -117,15 +117,21 @@ def _with_earlier(target: Ints, count: int) -> tuple[Ints, Ints]:
     return order[sample], order[np.maximum(sample[:, None] - np.arange(1, count + 1), first[sample, None])]
 
 
+def other_time_zone(updates: Updates, paths: FlightPaths, near_m: float) -> str | None:
+    if not (hours := hours_ahead(paths, updates["time"], earth_centred_m(updates), near_m)):
+        return None
+    return (
+        f"They would if the truth's clock were {abs(hours):g} h {'earlier' if hours > 0 else 'later'}: one is in "
+        "another time zone. Give both in UTC, or state the offset with --columns."
+    )
+
+
 def why_nothing_matches(updates: Updates, paths: FlightPaths, nearest_m: Floats, near_m: float) -> str:
     points = paths.points
     spans = f"The tracks run from {_span(updates)} and the truth from {_span(points)}"
     places = f"The tracks lie around {_middle(updates)} and the truth around {_middle(points)}"
-    if hours := hours_ahead(paths, updates["time"], earth_centred_m(updates), near_m):
-        return (
-            f"They would if the truth's clock were {abs(hours):g} h {'earlier' if hours > 0 else 'later'}: one is in "
-            "another time zone. Give both in UTC, or state the offset with --columns."
-        )
+    if zone := other_time_zone(updates, paths, near_m):
+        return zone
     if _apart_m(updates, points) > ELSEWHERE_M:
         return f"{places}. {_slip(updates, points)}"
     if updates["time"].min() > points["time"].max() or points["time"].min() > updates["time"].max():

@@ -2,9 +2,10 @@
 
 import gzip
 import io
+import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,23 @@ _ZIP_MAGIC = b"PK\x03\x04"
 # In a zip, the first member's name starts here.
 _ZIP_NAME_AT = 30
 _MANIFEST = "manifest.json"
+_BEING_READ: dict[Path, Callable[[], float]] = {}
+
+
+@contextmanager
+def being_read(path: Path, share: Callable[[], float]) -> Iterator[None]:
+    """Let `share_read` know how far a reader has come. The first to open a file speaks for it."""
+    first = _BEING_READ.setdefault(path, share) is share
+    try:
+        yield
+    finally:
+        if first:
+            del _BEING_READ[path]
+
+
+def share_read(path: Path) -> float:
+    """Of a file that has yielded records. A reader that has closed it has read it all."""
+    return _BEING_READ[path]() if path in _BEING_READ else 1.0
 
 
 @contextmanager
@@ -25,7 +43,8 @@ def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         file = path.open("rb")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    with file:
+    size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+    with file, being_read(path, lambda: min(file.tell() / size, 1.0) if size and not file.closed else 1.0):
         try:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:

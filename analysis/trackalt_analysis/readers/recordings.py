@@ -1,49 +1,59 @@
 """Read track recordings into updates. A format only yields records: which are usable is decided here, for all alike."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
-
+from trackalt_analysis.readers.file_series import FileSeries, Limit, file_series
 from trackalt_analysis.readers.gathering import FileReports, by_time, gathered
-from trackalt_analysis.readers.sources import files_of, hold_truth, identify, require_mappings_used
+from trackalt_analysis.readers.sources import files_of, identify
 from trackalt_analysis.readers.tally import Tally
-from trackalt_analysis.readers.truth_logs import rules
-from trackalt_analysis.readers.truth_reading import read_truth
-from trackalt_analysis.truth import Truth
 from trackalt_bridge.days import LATE_S, Calendar
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.faults import update_faults
 from trackalt_bridge.feed import PLAIN_FEED, PRESSURE, USE_PRESSURE, Feed
 from trackalt_bridge.records import UPDATE, Updates
 
+READING = "Reading the tracks"
 
-def stream_tracks(path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Iterator[Updates]:
+
+def stream_tracks(
+    path: Path, tally: Tally | None = None, feed: Feed = PLAIN_FEED, title: str = READING
+) -> Iterator[Updates]:
     """The usable updates of a recording or a folder of them, in chunks, in the files' order.
 
-    `tally` is added to at each file's end.
+    `tally` is added to at each file's end. `title` names the work in its progress.
     """
-    return _stream(path, tally, feed, Calendar(feed.date))
+    with file_series(title, [path]) as series:
+        yield from _stream(path, tally, feed, Calendar(feed.date), series)
 
 
 def read_tracks(paths: Iterable[Path], tally: Tally | None = None, feed: Feed = PLAIN_FEED) -> Updates:
     """All the files' updates, sorted by time, in an order that does not depend on that of the rows."""
+    return by_time(gathered(track_chunks(paths, tally, feed), UPDATE))
+
+
+def track_chunks(
+    paths: Iterable[Path], tally: Tally | None, feed: Feed, limit: Limit | None = None
+) -> Iterator[Updates]:
+    """The updates of recordings that are to be sorted together."""
     tally = Tally() if tally is None else tally
     calendars: list[tuple[Path, Calendar]] = []
     for path in paths:
         calendars.append((path, Calendar(feed.date, after=calendars[-1][1] if calendars else None)))
-    updates = gathered((chunk for path, days in calendars for chunk in _stream(path, tally, feed, days)), UPDATE)
+    with file_series(READING, [path for path, _ in calendars], limit) as series:
+        for path, days in calendars:
+            yield from _stream(path, tally, feed, days, series)
     _refuse_stacked_days(calendars, dated=bool(feed.date))
-    return by_time(updates)
 
 
-def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar) -> Iterator[Updates]:
+def _stream(path: Path, tally: Tally | None, feed: Feed, calendar: Calendar, series: FileSeries) -> Iterator[Updates]:
     files = FileReports(tally)
     for file, in_folder in files_of([path]):
         counts = Tally()
         calendar.note_next_file()
         for updates in identify(file, feed, "tracks").read(file, feed, counts):
+            series.note(file, len(updates))
             if len(usable := counts.sift(updates, update_faults(updates))):
                 counts.usable += len(usable)
                 yield calendar.date(usable)
@@ -64,24 +74,6 @@ def _refuse_stacked_days(calendars: list[tuple[Path, Calendar]], dated: bool) ->
                 f"{path} and {other_path} have only times of day, and cover the same hours. If they are days in a row, "
                 "give them as one folder, with their names in order, and the first one's date with --date."
             )
-
-
-def read_labelled(
-    tracks: Sequence[Path], truth: Sequence[Path], tally: Tally, feed: Feed = PLAIN_FEED, datum: str | None = None
-) -> tuple[Updates, Truth]:
-    """Tracks and a truth log that stand a chance of matching. `tally` is of the tracks.
-
-    With no `truth`, it is the one that was recorded with them.
-    """
-    updates = read_tracks(tracks, tally, feed)
-    if np.isnan(updates["alt_m"]).all():
-        raise InputError(f"{', '.join(map(str, tracks))}: {why_no_altitude(tally, feed)}.")
-    if not (truth := truth or [path for path in tracks if hold_truth([path])]):
-        raise InputError(f"{', '.join(map(str, tracks))}: no truth was recorded with these tracks. Give --truth.")
-    require_mappings_used(truth, feed)
-    truth_log = read_truth(truth, None, feed, datum)
-    rules.require_same_calendar(np.median(updates["time"]), np.median(truth_log.points["time"]))
-    return updates, truth_log
 
 
 def why_no_altitude(tally: Tally, feed: Feed) -> str:

@@ -8,11 +8,12 @@ import jinja2
 import numpy as np
 
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.judging import comparison
+from trackalt_analysis.judging.comparison import Comparison, comparison_of
 from trackalt_analysis.judging.samples import Samples, is_of_pressure
 from trackalt_analysis.judging.verdict import verdict_of
-from trackalt_analysis.report import breakdowns, charts
-from trackalt_analysis.report.places import placed_samples_of, radar_places_km
+from trackalt_analysis.report import charts
+from trackalt_analysis.report.breakdowns import Breakdowns
+from trackalt_analysis.report.places import radar_places_km
 from trackalt_analysis.scores import RESAMPLES
 from trackalt_bridge.atomic import replacing
 from trackalt_bridge.records import WINDOW_UPDATES
@@ -46,14 +47,13 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _on_the_radars(evaluation: Evaluation, samples: Samples) -> dict[str, object]:
-    model = evaluation.model
+def _on_the_radars(evaluation: Evaluation, breakdowns: Breakdowns) -> dict[str, object]:
+    model, samples = evaluation.model, breakdowns.samples
     return {
-        "stages": breakdowns.stage_gains(evaluation, samples),
+        "stages": breakdowns.stage_gains(),
         "maps": charts.error_maps(samples, model.manifest.training.radars, radar_places_km(model.site_model.radars)),
         "breakdowns": [(name, charts.error_by(samples, field, label)) for field, name, label in BREAKDOWNS],
         "drifts": evaluation.drifts(),
-        "by_radar": comparison.by_radar(samples),
     }
 
 
@@ -66,23 +66,27 @@ def _on_the_air(samples: Samples) -> dict[str, object]:
     }
 
 
-def write_report(evaluation: Evaluation, path: Path, simulated: bool = False) -> None:
+def write_report(
+    evaluation: Evaluation, path: Path, simulated: bool = False, compared: Comparison | None = None
+) -> None:
     """Write the page. With `simulated`, it says that the flights were not real."""
-    samples, model = placed_samples_of(evaluation), evaluation.model
-    compared, pressure = comparison.compare(samples), is_of_pressure(evaluation)
+    model, compared, pressure = evaluation.model, compared or comparison_of(evaluation), is_of_pressure(evaluation)
+    samples = (breakdowns := Breakdowns(evaluation, compared)).samples
     page = _template().render(
         evaluation=evaluation,
         manifest=model.manifest,
         simulated=simulated,
-        verdict=verdict_of(evaluation, samples),
+        verdict=verdict_of(evaluation, compared),
         compared=compared,
-        flights=[(each, charts.flight_chart(each.samples)) for each in breakdowns.telling_flights(evaluation, samples)],
-        listed_flights=breakdowns.listed_flights(evaluation, samples),
+        flights=[(each, charts.flight_chart(each.samples)) for each in breakdowns.telling_flights],
+        listed_flights=breakdowns.listed_flights,
+        drawn_every=breakdowns.drawn_every,
         time_chart=charts.error_over_time(samples),
         height_chart=charts.error_by(samples, "true_alt_m", "true altitude (m)"),
         pressure=pressure,
-        **(_on_the_air(samples) if pressure else _on_the_radars(evaluation, samples)),
-        by_status=breakdowns.by_status(samples),
+        **(_on_the_air(samples) if pressure else _on_the_radars(evaluation, breakdowns)),
+        by_radar=compared.by_radar,
+        by_status=compared.by_status,
         coverage_chart=charts.coverage_chart(samples),
         window_chart=charts.window_chart(samples),
         resamples=RESAMPLES,

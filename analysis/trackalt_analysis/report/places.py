@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trackalt_analysis.evaluation import Evaluation
-from trackalt_analysis.judging.samples import Samples, is_of_pressure, samples_of
+from trackalt_analysis.judging.samples import Samples, is_of_pressure
 from trackalt_analysis.matching.flight_paths import earth_centred_m
 from trackalt_bridge.jit import entry_point
 from trackalt_bridge.records import Floats, Updates
@@ -40,15 +40,14 @@ def _fill_geometry(sites: Sites, radars: Radars, updates: Updates, samples: Samp
             sample.aspect_deg = math.degrees(math.acos(clipped(cosine, -1.0, 1.0)))
 
 
-def placed_samples_of(evaluation: Evaluation) -> Samples:
-    samples, updates = samples_of(evaluation), evaluation.updates
+def place(samples: Samples, updates: Updates, evaluation: Evaluation) -> None:
+    """Fill in the samples, whose `row` is of these updates."""
     site_model = evaluation.model.site_model
     if not is_of_pressure(evaluation):
         _fill_geometry(site_model.site, site_model.radars, updates, samples)
     else:
         samples["east_km"], samples["north_km"] = _from_the_middle_km(updates[samples["row"]])
         samples["range_km"] = samples["elevation_deg"] = samples["aspect_deg"] = np.nan
-    return samples
 
 
 def _from_the_middle_km(updates: Updates) -> Floats:

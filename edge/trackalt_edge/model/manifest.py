@@ -75,6 +75,7 @@ class Training(msgspec.Struct):
     folds: list[FoldScore] = []
     warnings: list[str] = []  # about truth that stands apart
     altitude: str = RADAR
+    left_out: str | msgspec.UnsetType = msgspec.UNSET  # of a long recording, in words
 
     def feed(self, given: Feed = PLAIN_FEED) -> Feed:
         """The user's settings, completed with the mapping, the tracker and the altitude that the model remembers."""
@@ -115,6 +116,8 @@ class Manifest(msgspec.Struct, kw_only=True):
             ("trained on", str(Flights(training.flights, training.matched, training.first_time, training.last_time))),
             ("held out", training.held_out),
         ]
+        if training.left_out:
+            rows.append(("left out", training.left_out))
         if training.source is not None:
             rows.append(("tracker", "SAC/SIC {}/{}".format(*divmod(training.source, 256))))
         if training.columns and training.columns.tracks:

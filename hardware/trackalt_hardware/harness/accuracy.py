@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from trackalt_analysis.matching.match import match
-from trackalt_analysis.readers.recordings import read_labelled
+from trackalt_analysis.readers.labelled import read_labelled
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.scores import Scores, score
 from trackalt_bridge.datums import datum_warning

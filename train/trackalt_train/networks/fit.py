@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from numpy.typing import NDArray
 
+from trackalt_analysis.progress import Reach, unwatched
 from trackalt_bridge.records import Floats
 from trackalt_train.config import Config
 from trackalt_train.networks.cnn_lstm import TARGETS, CnnLstm, loss_for
@@ -91,7 +92,13 @@ class NetworkTrainer:
         return float(np.mean(losses))
 
     def fit(
-        self, lesson: Lesson, check: Lesson | None, random: np.random.Generator, effort: float, stop_after: int | None
+        self,
+        lesson: Lesson,
+        check: Lesson | None,
+        random: np.random.Generator,
+        effort: float,
+        stop_after: int | None,
+        reach: Reach = unwatched,
     ) -> tuple[list[Float32s], Curves]:
         """The epochs in float end early once the `check` has long shown no gain, or else after `stop_after`.
 
@@ -104,6 +111,7 @@ class NetworkTrainer:
         first_quantized = max(config.epochs - config.quantized_epochs, 0)
         curves, kept = Curves([], [], stop_after or first_quantized), [self.network.get_weights()]
         for epoch in range(config.epochs):
+            reach(epoch / config.epochs)
             if curves.stopped_after <= epoch < first_quantized:
                 continue
             self.network.grid.on.assign(float(epoch >= first_quantized))

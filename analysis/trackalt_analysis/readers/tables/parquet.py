@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trackalt_analysis.readers.files import Head
+from trackalt_analysis.readers.files import Head, being_read
 from trackalt_analysis.readers.tables.cells import Rows, Table, Wanted
 from trackalt_analysis.readers.tally import Tally
 from trackalt_bridge.columns.spellings import plain_name
 from trackalt_bridge.errors import InputError
 
 BATCH_ROWS = 1 << 15
+# Without a buffer, each column of a row group is read whole, and a file may be one group.
+BUFFER_BYTES = 1 << 20
 
 
 def is_parquet(head: Head) -> bool:
@@ -27,8 +29,10 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Table]:
     import pyarrow.parquet  # takes time
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            yield ParquetTable(path, file)
+        with pyarrow.parquet.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
+            table = ParquetTable(path, file)
+            with being_read(path, lambda: table.rows_read / max(file.metadata.num_rows, 1)):
+                yield table
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path} cannot be read as Parquet ({cause}). Export or copy it again.") from None
@@ -36,7 +40,7 @@ def open_parquet(path: Path, wanted: Wanted) -> Iterator[Table]:
 
 class ParquetTable(Table):
     def __init__(self, path: Path, file: Any) -> None:
-        self.path, self._file = path, file
+        self.path, self._file, self.rows_read = path, file, 0
         self.titles: list[str] = file.schema_arrow.names
         self.names = [plain_name(title) for title in self.titles]
 
@@ -46,12 +50,11 @@ class ParquetTable(Table):
         }
         if not self._file.metadata.num_rows:
             raise InputError(f"{self.path} has columns but no rows. Export it again.")
-        first = 1
         for batch in self._file.iter_batches(BATCH_ROWS, columns=list(titles.values())):
             batch.validate(full=True)
             cells = pa.table({name: _plain(batch[title], name not in texts) for name, title in titles.items()})
+            first, self.rows_read = self.rows_read + 1, self.rows_read + len(cells)
             yield Rows(self.path, cells, np.arange(first, first + len(cells)), place="row")
-            first += len(cells)
 
 
 def _plain(column: pa.Array, numeric: bool) -> pa.Array:
