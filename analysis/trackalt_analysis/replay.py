@@ -8,11 +8,13 @@ from typing import BinaryIO
 
 import numpy as np
 
+from trackalt_analysis.readers.file_series import Limit
+from trackalt_analysis.readers.labelled import MOST_HELD
 from trackalt_analysis.readers.recordings import stream_tracks, why_no_altitude
 from trackalt_analysis.readers.sources import hold_truth
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.rules import require_same_calendar
-from trackalt_analysis.readers.truth_reading import SpooledTruth, spool_truth
+from trackalt_analysis.readers.truth_reading import MOST_POINTS, SpooledTruth, spool_truth
 from trackalt_analysis.spool import minutes_of
 from trackalt_analysis.threads import one_blas_thread
 from trackalt_analysis.truth import Truth
@@ -87,14 +89,16 @@ class Replay:
 
 def read_live_truth(model: Model, paths: Sequence[Path], feed: Feed) -> Truth | None:
     """As `spool_live_truth`, in memory."""
-    return truth.during() if (truth := spool_live_truth(model, paths, feed)) else None
+    return truth.during() if (truth := spool_live_truth(model, paths, feed, MOST_HELD[1])) else None
 
 
-def spool_live_truth(model: Model, paths: Sequence[Path], feed: Feed) -> SpooledTruth | None:
+def spool_live_truth(
+    model: Model, paths: Sequence[Path], feed: Feed, limit: Limit = MOST_POINTS
+) -> SpooledTruth | None:
     """A log that states no datum has the model's, as on a truth port."""
     if not paths:
         return None
-    truth = spool_truth(paths, None, feed, live=True)
+    truth = spool_truth(paths, None, feed, live=True, limit=limit)
     if truth.datum != UNSTATED and (doubt := datum_warning(model.manifest.datum, truth.datum)):
         log.warning(doubt)
     return truth

@@ -20,7 +20,8 @@ from trackalt_hardware.bench.driver import peak_memory_mb
 DAYS = 14
 # About 1.45 million updates a day, as a real tracker sends.
 FLIGHTS_PER_HOUR = 100.0
-NIGHTS, NIGHT_HOURS = 3, 5.0
+# To compare with: about 90,000 updates a night.
+NIGHTS, NIGHT_HOURS = 3, 1.5
 
 
 class Cost(NamedTuple):

@@ -16,7 +16,7 @@ from trackalt_train.config import Config
 from trackalt_train.examples import Examples
 from trackalt_train.networks.emphasis import FlightSet, Origin
 from trackalt_train.networks.fit import Lesson, NetworkTrainer
-from trackalt_train.networks.sequences import Float32s, scaled_inputs, set_inputs
+from trackalt_train.networks.sequences import Float32s, scaled_in_place, scaled_inputs, set_inputs
 from trackalt_train.networks.svm import Svm, fit_svm
 from trackalt_train.physics.reflights import Reflights
 from trackalt_train.physics.site_fit import fit_site, open_to_all_air
@@ -46,13 +46,13 @@ class _Material:
 
     @classmethod
     def of(cls, model: SiteModel, sets: list[FlightSet]) -> "_Material":
+        """This is most of training's memory, so the features are written in place, and `sets` is emptied meanwhile."""
         site = model.site[0]
-        sets = [each for each in sets if len(each.flights)]
-        # The features are most of training's memory, so they are written in place.
         estimates, features, feature_rows = blank_estimates(sum(len(each.flights) for each in sets))
         parts, at = [], 0
-        for each in sets:
-            flights = each.flights
+        while sets:
+            if not len(flights := (each := sets.pop(0)).flights):
+                continue
             Estimator(model).estimate_into(flights.updates, estimates[at:], features[at:])
             window_error_m = window_mean(np.abs(flights.correction_m), flights.track)
             parts.append((flights.correction_m, window_error_m, each.emphasis(site["uses_plots"])))
@@ -80,11 +80,10 @@ def _sets(model: SiteModel, real: Examples, config: Config, random: np.random.Ge
 
 
 def _fit_window_error(
-    model: SiteModel, material: _Material, rows: Mask, config: Config, random: np.random.Generator
+    inputs: Float32s, material: _Material, rows: Mask, config: Config, random: np.random.Generator
 ) -> Svm:
     estimates = material.estimates[rows]
     excess = (material.window_error_m[rows] - estimates["window_error_m"]) / estimates["window_sigma_m"]
-    inputs = scaled_inputs(model.window_inputs, material.features)[rows]
     return fit_svm(inputs, excess, estimates["window_sigma_m"], config, random)
 
 
@@ -114,7 +113,10 @@ class ModelFitter:
         estimates = material.estimates
         taught = (material.emphasis["weight"] > 0) & (estimates["window_sigma_m"] > 0)
         set_inputs(model, config, material.features[np.flatnonzero(taught)[:: -(-int(taught.sum()) // 100_000)]])
-        inputs, unit_m = scaled_inputs(model.step_inputs, material.features), rms(estimates["sigma_m"][taught])
+        unit_m = rms(estimates["sigma_m"][taught])
+        taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
+        window_inputs = scaled_inputs(model.window_inputs, material.features[: len(real)])[taught[: len(real)]]
+        inputs = scaled_in_place(model.step_inputs, material.features)
 
         check, real_rows, before_m = None, slice(len(real)), self.examples.correction_m
         after_m = (before_m - estimates["correction_m"][real_rows])[real.labelled if held_out is None else held_out]
@@ -125,8 +127,6 @@ class ModelFitter:
         trainer, epochs = self.trainer_for(inputs.shape[1]), part_of(reach, *EPOCHS_DONE)
         weights, curves = trainer.fit(lesson, check, random, effort, stop_after, epochs)
 
-        del inputs, lesson, check
-        taught[len(real) :] = False  # the SVM is about the real tracker, which the other sets only imitate
         return FloatModel(
-            model, weights, _fit_window_error(model, material, taught, config, random), curves, rms(after_m)
+            model, weights, _fit_window_error(window_inputs, material, taught, config, random), curves, rms(after_m)
         )

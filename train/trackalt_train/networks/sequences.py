@@ -64,6 +64,13 @@ def scaled_inputs(inputs: NDArray[np.void], features: Float32s) -> Float32s:
     return out
 
 
+def scaled_in_place(inputs: NDArray[np.void], features: Float32s) -> Float32s:
+    """The same, written over the features' first columns."""
+    for rows in np.array_split(features, len(features) // 65_536 + 1):
+        rows[:, : len(inputs)] = scaled_inputs(inputs, rows)
+    return features[:, : len(inputs)]
+
+
 @dataclass
 class Sequences:
     """Rows in the order that each track's state sees them. Each sequence runs in `rows` from its start to its end."""
