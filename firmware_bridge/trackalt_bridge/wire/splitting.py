@@ -40,19 +40,19 @@ def unfinished_line(text: bytes) -> bytes:
 
 
 @compiled
-def _may_end(text: bytes, start: int) -> bool:
-    """With no branch, so that the compiler looks at all the bytes of a stride at once."""
-    found = False
+def _least_byte(text: bytes, start: int) -> int:
+    """Of a stride, which the processor looks at all at once."""
+    least = byte_at(text, start)
     for offset in range(_STRIDE):
-        found |= (byte_at(text, start + offset) < SPACE) & (byte_at(text, start + offset) != TAB)
-    return found
+        least = min(least, byte_at(text, start + offset))
+    return least
 
 
 @compiled
 def line_end(text: bytes, start: int) -> int:
     """Negative if the line is unfinished or too long, or has a control character other than a tab."""
     at = start
-    while at + _STRIDE <= len(text) and not _may_end(text, at):
+    while at + _STRIDE <= len(text) and _least_byte(text, at) >= SPACE:
         at += _STRIDE
     while at < len(text) and (byte_at(text, at) >= SPACE or byte_at(text, at) == TAB):
         at += 1
