@@ -55,6 +55,12 @@ MAPPINGS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _own_radar_names(monkeypatch):
+    """A process keeps only so many, and other tests need room for theirs."""
+    monkeypatch.setattr("trackalt_bridge.values._names_read", {})
+
+
 def number(draw):
     return draw.choice(draw.choice([NUMBERS[:2]] * 12 + [NUMBERS, NUMBERS, ODD]))
 
