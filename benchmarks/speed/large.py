@@ -15,7 +15,7 @@ from benchmarks.speed.setting import SITE_SEED, Setting
 from trackalt_analysis.simulator import Scenario, simulate
 from trackalt_analysis.simulator.files import write_site
 from trackalt_bridge.errors import InputError
-from trackalt_hardware.bench.driver import peak_memory_mb
+from trackalt_hardware.bench.driver import memory_mb
 
 DAYS = 14
 # About 1.45 million updates a day, as a real tracker sends.
@@ -50,7 +50,7 @@ def cost_of(*arguments: object) -> Cost:
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen([sys.executable, "-m", "trackalt", *map(str, arguments)], stdout=output)
         while process.poll() is None:
-            peak_mb = max(peak_mb, peak_memory_mb(process.pid))
+            peak_mb = max(peak_mb, memory_mb(process.pid))
             time.sleep(0.05)
         if process.returncode:
             raise InputError(f"`trackalt {arguments[0]}` ended with status {process.returncode}, so it gets no timing.")

@@ -22,6 +22,8 @@ Loaded = TypeVar("Loaded")
 
 # A copy that has grown this large starts on no further function.
 _GROWN_KB = 220_000
+# M_MMAP_THRESHOLD and M_TRIM_THRESHOLD of mallopt(3). Left alone, they rise in a flood, whose memory then stays.
+_MALLOC_SETTINGS = {-3: 2**20, -1: 2**21}
 # In proc_pid_smaps(5): a read-only part of LLVM, none of which differs from its file.
 _CLEAN_LLVM = re.compile(r"(?m)^(\w+)-(\w+) r-.p .*/libllvmlite\.so\n(?:(?!Anonymous:).*\n)*Anonymous: +0 kB")
 
@@ -56,6 +58,8 @@ def load_lean(load: Callable[[], Loaded]) -> Loaded:
             ):
                 loaded = load()
             release_llvm()
+            for setting, size_bytes in _MALLOC_SETTINGS.items():
+                ctypes.CDLL(None).mallopt(setting, size_bytes)
             return loaded
         except _NotCached as miss:
             function = miss.args
