@@ -77,7 +77,7 @@ def _accuracy(cost: Cost) -> str:
 
 
 def large(setting: Setting) -> Sequence[Sequence[str]]:
-    """Simulated daily .csv.gz files, one run each. A model is scored on a later day, and `evaluate` on its input."""
+    """Simulated daily .csv.gz files, one run each. A model is scored on a later day, and in the last row on its own 14 days."""
     days, work = math.ceil(DAYS * setting.scale), setting.work / f"large-{setting.scale:g}"
     weeks = recorded(work / "weeks", range(days), 24 * DAYS * setting.scale / days)
     nights = recorded(work / "nights", range(NIGHTS), NIGHT_HOURS * math.sqrt(setting.scale))
@@ -90,6 +90,6 @@ def large(setting: Setting) -> Sequence[Sequence[str]]:
         )
         converting = cost_of("convert", run, "-o", model)
         rows.append(_row("`convert`", converting, _accuracy(cost_of("evaluate", model, *_files(later), "--json"))))
-    judging = cost_of("evaluate", nights / "site.trackalt", *_files(weeks), "--json", "--report", work / "report.html")
+    judging = cost_of("evaluate", weeks / "site.trackalt", *_files(weeks), "--json", "--report", work / "report.html")
     updates = json.loads(judging.output)["updates"]
     return [*rows, _row(f"`evaluate --report`, {days} days: {updates:,} updates", judging, _accuracy(judging))]
