@@ -10,7 +10,6 @@ import logging
 import mmap
 import os
 import re
-import resource
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -78,6 +77,8 @@ def _refuse(compiling: event.Event) -> None:
 
 
 def _compile_some(load: Callable[[], object]) -> NoReturn:
+    import resource
+
     def stop_if_grown(_compiling: event.Event) -> None:
         if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _GROWN_KB:
             os._exit(0)

@@ -1,11 +1,9 @@
 """Standard input and output as ports."""
 
-import fcntl
 import os
 import select
 import stat
 import sys
-import termios
 
 from trackalt_bridge.ports.port import Port, is_ready
 
@@ -33,12 +31,12 @@ class StandardStream(Port):
             return os.write(self._descriptor, data)
         written = 0
         # An empty pipe takes as much as it holds without blocking.
-        if (
-            len(data) > select.PIPE_BUF
-            and self._is_linux_pipe
-            and not any(fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4)))
-        ):
-            return os.write(self._descriptor, memoryview(data)[: fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ)])
+        if len(data) > select.PIPE_BUF and self._is_linux_pipe:
+            import fcntl
+            import termios
+
+            if not any(fcntl.ioctl(self._descriptor, termios.FIONREAD, bytes(4))):
+                return os.write(self._descriptor, memoryview(data)[: fcntl.fcntl(self._descriptor, fcntl.F_GETPIPE_SZ)])
         # A pipe that is ready takes PIPE_BUF bytes without blocking.
         while written < len(data) and is_ready(self._descriptor, select.POLLOUT):
             written += os.write(self._descriptor, data[written : written + select.PIPE_BUF])
