@@ -16,8 +16,17 @@ Offsets = NDArray[np.int64]
 
 
 @entry_point
-def _gather(updates: Updates, data: bytes, origins: Any, number: int, offset: int, out: Bytes, starts: Offsets) -> int:
-    """Number the updates, and copy their records end to end. Returns their size."""
+def _size_of(origins: Any) -> int:
+    """It may be more than that of their data: a block that lost bytes ends in the first of the next."""
+    size = 0
+    for origin in origins:
+        size += origin.end - origin.start
+    return size
+
+
+@entry_point
+def _gather(updates: Updates, data: bytes, origins: Any, number: int, offset: int, out: Bytes, starts: Offsets) -> None:
+    """Number the updates, and copy their records end to end."""
     size = 0
     for row in range(len(updates)):
         update: Update = updates[row]
@@ -26,7 +35,6 @@ def _gather(updates: Updates, data: bytes, origins: Any, number: int, offset: in
         for position in range(origins[row].end - start):
             out[np.uintp(size + position)] = data[np.uintp(start + position)]
         size += origins[row].end - start
-    return size
 
 
 @entry_point
@@ -56,8 +64,9 @@ class Originals:
         """Each origin has the `start` and the `end` of its update's record in `data`."""
         self._forget(max(self._done, len(self._starts) // _OFFSET_BYTES - _MOST_KEPT))
         number, offset = self._first + len(self._starts) // _OFFSET_BYTES, self._offset + len(self._data)
-        out, starts = np.empty(len(data), np.uint8), np.empty(len(updates), np.int64)
-        self._data += out[: _gather(updates, data, origins, number, offset, out, starts)].data
+        out, starts = np.empty(_size_of(origins), np.uint8), np.empty(len(updates), np.int64)
+        _gather(updates, data, origins, number, offset, out, starts)
+        self._data += out.data
         self._starts += starts.data
 
     def of(self, updates: Updates) -> tuple[Bytes, Offsets] | None:

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import Feed
+from trackalt_bridge.originals import Originals
 from trackalt_bridge.records import UPDATE, blank_updates, joined, track_ids
 from trackalt_bridge.wire.asterix.decoder import OTHER_TRACKERS, AsterixDecoder
 from trackalt_bridge.wire.asterix.encoder import encode_updates
@@ -134,6 +135,14 @@ def test_a_block_that_lost_bytes_does_not_borrow_its_neighbours(lost, following)
     data = block(1) + block(2, v_up_mps=5, radar_id=1)[:-lost] + following
     for pieces in [data], [data[at : at + 1] for at in range(len(data))]:
         assert numbers(decode(*pieces, decoder=AsterixDecoder(Feed(1)))) == [1, 3]
+
+
+def test_records_that_share_bytes_are_both_kept_whole():
+    cut = block(2, v_up_mps=5, v_east_mps=1, v_north_mps=1)[:-14]
+    whole, originals = block(3, lat_deg=36, lon_deg=16, time=49_876), Originals()
+    updates = decode(cut + whole, decoder=AsterixDecoder(Feed(1, originals=originals)))
+    data, starts = originals.of(updates)
+    assert len(data) > len(cut + whole) and data[starts[1] :].tobytes() == whole[3:]
 
 
 def test_a_block_that_only_ends_like_the_start_of_one_waits_for_the_next_or_for_silence():
