@@ -15,7 +15,7 @@ from trackalt_analysis.readers.sources import hold_truth
 from trackalt_analysis.readers.tally import Tally
 from trackalt_analysis.readers.truth_logs.rules import require_same_calendar
 from trackalt_analysis.readers.truth_reading import MOST_POINTS, SpooledTruth, spool_truth
-from trackalt_analysis.spool import minutes_of
+from trackalt_analysis.spool import MINUTE_S, minutes_of
 from trackalt_analysis.threads import one_blas_thread
 from trackalt_analysis.truth import Truth
 from trackalt_bridge.datums import UNSTATED, datum_warning
@@ -53,9 +53,12 @@ class _Doses:
         if not self._given:
             require_same_calendar(float(np.median(updates["time"])), self._truth.points.middle_time)
         doses = np.unique((minutes[:, None] + (-MARGIN_MINUTES, MARGIN_MINUTES)) // DOSE_MINUTES).tolist()
+        # Or the ends of earlier nights would fill the room, and crowd out the start of a later one.
+        for dose in [dose for dose in self._given if dose < doses[0]]:
+            self._given.remove(dose)
+            self._waiting.forget((dose + 1) * DOSE_MINUTES * MINUTE_S)
         for dose in sorted({*doses} - self._given):
             self._given.add(dose)
-            self._waiting.forget(updates["time"].min() - 60.0 * MARGIN_MINUTES)
             self._waiting.add(self._truth.during(dose * DOSE_MINUTES + np.arange(DOSE_MINUTES)).heard())
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,8 @@ from trackalt_analysis.report import breakdowns, write_report
 from trackalt_analysis.truth import TRUTH
 from trackalt_bridge.errors import InputError
 from trackalt_bridge.feed import PLAIN_FEED
-from trackalt_bridge.records import track_ids
+from trackalt_bridge.records import blank_updates, track_ids
+from trackalt_edge.live.waiting import WaitingTruth
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +148,21 @@ def test_a_long_truth_log_is_read_in_portions_with_nothing_lost(files, monkeypat
     monkeypatch.setattr("trackalt_analysis.readers.tables.text.BLOCK_CHARS", 40_000)
     monkeypatch.setattr(truth_reading, "PORTION_POINTS", 2000)
     assert np.array_equal(read_truth(files[1]).points, expected.points)
+
+
+@pytest.mark.parametrize("days", [(*range(12), 40), (0, 1, 0)])
+def test_the_truth_of_a_night_is_heard_whole_whatever_nights_came_before(small, days):
+    points, kept, waiting = np.zeros(3600, TRUTH), spool.Spool(TRUTH), WaitingTruth(1)
+    for day in set(days):
+        points["time"] = 1_709_251_200 + 86_400 * day + np.arange(len(points))
+        kept.add(points)
+    engine = SimpleNamespace(listen=lambda capacity: waiting.reserve(capacity) or waiting)
+    doses = replay._Doses(truth_reading.SpooledTruth(kept, np.zeros(1, int), ["a"], "wgs84", []), engine)
+    updates = blank_updates(1)
+    for start in (1_709_251_200 + 86_400 * day + 300 * step for day in days for step in range(7)):
+        updates["time"] = start
+        doses.before(updates)
+        assert len(waiting.between(start, start + 300)) == 300
 
 
 def test_too_many_updates_are_refused_long_before_they_have_been_read(files, monkeypatch):
