@@ -16,8 +16,8 @@ from trackalt_bridge.records import Floats, Status, Updates, track_ids
 from trackalt_bridge.wire.protocol import UpdateFormat
 from trackalt_hardware.local_run import LocalRun, Started
 
-# How a status starts, in every format.
-STATUS_START = b'{"model_id"'
+# How a status's own keys start, in every format.
+STATUS_START = b'"model_id":'
 # A first start compiles, which takes minutes on a small board.
 READY_WITHIN_S = 1800.0
 ANSWER_WITHIN_S = 20.0
