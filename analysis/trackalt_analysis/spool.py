@@ -5,7 +5,8 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from contextlib import suppress
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, _discard, self._file)
 
     def put(self, value: Value) -> Callable[[], Value]:
         """Returns the function that fetches a copy."""
@@ -49,6 +50,11 @@ class Shelf:
             return pickle.loads(pa.decompress(self._file.read(size), plain_size, "lz4"))
 
         return fetch
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # closing would try again to write what a full disk has refused
+        file.close()
 
 
 def minutes_of(records: NDArray[np.void]) -> Ints:

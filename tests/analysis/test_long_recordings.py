@@ -2,6 +2,7 @@
 
 import dataclasses
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -78,6 +79,16 @@ def test_a_spool_gives_back_the_records_of_any_minutes_whatever_their_order(smal
     expected = records[np.isin(records["time"] // 60, minutes)]
     assert np.array_equal(np.sort(np.concatenate(list(kept.chunks(minutes))), order="aircraft"), expected)
     assert kept.counts(minutes).sum() == len(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_full_disk_gives_one_clear_error(small, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: Path("/dev/full").open("w+b"))  # noqa: SIM115
+    monkeypatch.setattr(spool, "IN_MEMORY_BYTES", 10)
+    shelf = spool.Shelf()
+    with pytest.raises(InputError, match=r"No space left.*TMPDIR"):
+        shelf.put(list(range(100)))
+    del shelf
 
 
 def test_pieces_give_the_figures_of_the_whole_even_from_shuffled_files(whole, small, model, tables, tmp_path):
