@@ -77,7 +77,7 @@ def _accuracy(cost: Cost) -> str:
 
 
 def large(setting: Setting) -> Sequence[Sequence[str]]:
-    """Simulated daily .csv.gz files, one run each. A model is scored on a later day, and in the last row on its own 14 days."""
+    """Simulated daily .csv.gz files, one run each. Scores are of a later day, but the last is of the same 14."""
     days, work = math.ceil(DAYS * setting.scale), setting.work / f"large-{setting.scale:g}"
     weeks = recorded(work / "weeks", range(days), 24 * DAYS * setting.scale / days)
     nights = recorded(work / "nights", range(NIGHTS), NIGHT_HOURS * math.sqrt(setting.scale))
