@@ -54,7 +54,8 @@ def test_the_tuned_peer_answers_alike_in_batches_and_alone(setting, updates):
 
 
 @pytest.mark.parametrize(
-    "contestant", ["usual pty", "tuned pipe", "floor UDP", "csv UDP", "frames pty", "asterix pty", "vendor pipe", "jsonl pipe"]
+    "contestant",
+    ["usual pty", "tuned pipe", "floor UDP", "csv UDP", "frames pty", "asterix pty", "vendor pipe", "jsonl pipe"],
 )
 def test_every_contestant_answers_a_burst_and_lone_updates(setting, contestant):
     stream = setting.stream(310)

@@ -48,9 +48,12 @@ def pieces_of(labelled: Labelled) -> list[Ints]:
 
 
 def matched_pieces(labelled: Labelled, pieces: list[Ints], warnings: list[str]) -> Iterator[Matching]:
-    """Each has its own gate, clock offset and flight numbers. One that is refused is named in `warnings`."""
+    """Each has its own gate, clock offset and flight numbers. One that is refused is named in `warnings`.
+
+    If the truth is at fault in most, the recording is refused, as a short one would be.
+    """
     refusals: list[InputError] = []
-    has_matched = False
+    scored = 0
     for minutes in progress.each_of("Matching", pieces):
         if labelled.fits(*PIECE):
             yield match(labelled.updates(), labelled.truth.during())
@@ -67,11 +70,12 @@ def matched_pieces(labelled: Labelled, pieces: list[Ints], warnings: list[str]) 
             warnings.append(f"Nothing is scored from {utc_span(*updates['time'][own][[0, -1]])}, since {refusal}")
         spikes = matching.spike_times
         matching = replace(matching.among(own), spike_times=spikes[np.isin(spikes // MINUTE_S, minutes)])
-        has_matched = has_matched or bool(matching.matched)
+        scored += bool(matching.matched)
         del updates, truth
         yield matching
-    if not has_matched:
-        _refuse(labelled, next(iter(refusals), None))
+    faults = [refusal for refusal in refusals if not isinstance(refusal, NothingMatches)]
+    if not scored or len(faults) > scored:
+        _refuse(labelled, next(iter(faults + refusals), None))
 
 
 def sample_of(labelled: Labelled) -> tuple[Updates, Truth, Matching, str]:

@@ -128,6 +128,13 @@ def test_a_piece_in_feet_is_named_and_the_others_are_scored(small, model, tables
     assert 0.2 < cut.scores.matched / len(tracks) < 0.8
 
 
+def test_a_recording_that_is_mostly_in_feet_is_refused(small, model, tables, tmp_path):
+    tracks, truth = tables
+    late = truth["time"] > tracks["time"].quantile(0.25)
+    with pytest.raises(InputError, match="feet"):
+        evaluate(model, *saved(tmp_path, tracks, truth.assign(alt_m=truth["alt_m"] / np.where(late, 0.3048, 1))))
+
+
 @pytest.mark.parametrize("share", [0.3, 0.9])
 def test_a_sample_is_whole_minutes_from_all_over_and_has_the_traffic_that_is_rare(small, tables, tmp_path, share):
     tracks, truth = tables
