@@ -170,8 +170,11 @@ class TextTable(Table):
 
         # Arrow numbers the broken rows only when it works on one thread.
         strict = broken is None
+        # Arrow's threads let go of their input late. Letting go of Python's bytes during its exit aborts the process.
+        owned = pa.BufferOutputStream()
+        owned.write(data)
         return pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(owned.getvalue()),
             pyarrow.csv.ReadOptions(
                 column_names=self.names, use_threads=strict, block_size=BLOCK_CHARS // 4 if strict else len(data) + 1
             ),
