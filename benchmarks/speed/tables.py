@@ -130,9 +130,12 @@ def latency(setting: Setting) -> Rows:
             drivers, [stream[history:]] * 3, lambda driver, part: np.percentile(driver.latencies_us(part), (50, 99))
         )
     _require_full_path(drivers[0], setting)
-    return [("µs", "trackalt", "tuned", "floor", "time above the floor, against tuned's")] + [
-        (name, f"{ours:.0f}", f"{tuned:.0f}", f"{floor:.0f}", f"{(ours - floor) / (tuned - floor):.2f}")
-        for name, (ours, tuned, floor) in zip(("median", "p99"), np.median(runs_us, axis=0).T, strict=True)
+    medians_us, p99s_us = np.median(runs_us, axis=0).T
+    ours, tuned, floor = medians_us
+    return [
+        ("µs", "trackalt", "tuned", "floor", "time above the floor, against tuned's"),
+        ("median", *(f"{us:.0f}" for us in medians_us), f"{(ours - floor) / (tuned - floor):.2f}"),
+        ("p99", *(f"{us:.0f}" for us in p99s_us), ""),
     ]
 
 
