@@ -51,7 +51,7 @@ def cost_of(*arguments: object) -> Cost:
         process = subprocess.Popen([sys.executable, "-m", "trackalt", *map(str, arguments)], stdout=output)
         while process.poll() is None:
             peak_mb = max(peak_mb, memory_mb(process.pid))
-            time.sleep(0.05)
+            time.sleep(0.02)
         if process.returncode:
             raise InputError(f"`trackalt {arguments[0]}` ended with status {process.returncode}, so it gets no timing.")
         output.seek(0)

@@ -17,7 +17,7 @@ import pandas as pd
 
 from benchmarks.speed import runtimes
 from benchmarks.speed.feeds import truth_lines
-from benchmarks.speed.large import large
+from benchmarks.speed.large import cost_of, large
 from benchmarks.speed.links import PipeRun, Site
 from benchmarks.speed.setting import LINKS, PEERS, Setting, flights, in_turns
 from trackalt_bridge.errors import InputError
@@ -31,7 +31,7 @@ from trackalt_edge.inference.networks import Networks
 from trackalt_edge.model.file import load_model
 from trackalt_edge.service.loop import HOUSEKEEPING_EVERY_S
 from trackalt_hardware.bench.board import LIVE_TRACKS, LONE_UPDATES, RUNS, many_tracks
-from trackalt_hardware.bench.driver import Driver, measured_core, memory_mb, pinned
+from trackalt_hardware.bench.driver import Driver, measured_core, pinned
 from trackalt_hardware.local_run import run_command
 
 Rows = Sequence[Sequence[str]]
@@ -186,19 +186,6 @@ def footprint(setting: Setting) -> Rows:
     ]
 
 
-def _correct(model: Path, source: Path, answers: Path) -> tuple[float, float]:
-    """Seconds and peak MB. A child's `ru_maxrss` starts at its parent's size, so the peak is watched instead."""
-    started, peak_mb = time.perf_counter(), 0.0
-    with pinned(measured_core()):
-        process = subprocess.Popen([*TRACKALT, "correct", str(model), str(source), "-o", str(answers)])
-    while process.poll() is None:
-        peak_mb = max(peak_mb, memory_mb(process.pid))
-        time.sleep(0.02)
-    if process.returncode:
-        raise InputError("`trackalt correct` failed, as it says above.")
-    return time.perf_counter() - started, peak_mb
-
-
 def correct(setting: Setting) -> Rows:
     """`trackalt correct`, CSV file to CSV file, one run each. Its times include starting up; pandas' does not."""
     stream = setting.stream(setting.scaled(2_000_000))
@@ -207,7 +194,9 @@ def correct(setting: Setting) -> Rows:
         source, answers = Path(scratch, "tracks.csv"), Path(scratch, "answers.csv")
         for count in counts:
             source.write_bytes(UPDATE_HEADER + CSV.encode(stream[:count]))
-            runs.append(_correct(setting.model, source, answers))
+            with pinned(measured_core()):
+                cost = cost_of("correct", setting.model, source, "-o", answers)
+            runs.append((cost.wall_s, cost.peak_mb))
         table = pd.read_csv(answers)
         if len(table) != len(stream):
             raise InputError(f"{len(stream):,} updates got {len(table):,} answers, so the timing is void.")
